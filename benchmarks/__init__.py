@@ -1,0 +1,1 @@
+"""Measurements behind the figures in docs/. Not part of the installed package."""

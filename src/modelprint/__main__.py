@@ -1,0 +1,3 @@
+from modelprint.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Was this language model derived from mine?"""

@@ -1,0 +1,191 @@
+"""Make a lineage fingerprint: choose the panel, search for probes, calibrate."""
+
+import random
+import secrets
+from collections.abc import Sequence
+from contextlib import ExitStack, nullcontext
+from pathlib import Path
+
+import numpy as np
+
+from modelprint.errors import ModelprintError
+from modelprint.lineage import canaries
+from modelprint.lineage.kinship import Profile, profile
+from modelprint.lineage.panel import Panel
+from modelprint.lineage.probes import finished_probes, make_probes
+from modelprint.lineage.scores import Scorer, best_threshold, mass
+from modelprint.lineage.verdict import calibrate
+from modelprint.models.loading import Source, resolve
+from modelprint.models.options import LoadOptions, ModelLike
+from modelprint.models.precision import rounded
+from modelprint.progress import Reporter
+from modelprint.store.archive import save
+from modelprint.store.journal import Journal
+from modelprint.store.lineage import Control, LineageFingerprint, Probe, Recipe, Reference, Response, Rule
+from modelprint.targets.access import Access, restrict
+from modelprint.targets.local import respond
+
+DECOYS = 2
+MAX_THRESHOLD = 0.6  # of the gap: ordinary fine-tunes keep about this much
+RELATIVE_SHARE = 0.4  # of the gap: a control this close to the base is no stranger
+
+
+def build(
+    model: ModelLike,
+    output: Path | None,
+    *,
+    controls: Sequence[ModelLike],
+    decoys: Sequence[ModelLike],
+    exclude: Sequence[ModelLike],
+    parent: ModelLike | None,
+    recipe: Recipe,
+    rule: Rule,
+    seed: int | None,
+    overwrite: bool,
+    options: LoadOptions,
+    reporter: Reporter,
+) -> LineageFingerprint:
+    paper = recipe.method == "paper"
+    if paper and (parent or decoys):
+        raise ModelprintError(
+            "the paper's method has no parent and no decoys; leave out --method paper to use them"
+        )
+    with reporter.stage("Choosing the panel", 1) as advance:
+        base = profile(resolve(model, options))
+        ancestors = [_parent(base, resolve(parent, options))] if parent else []
+        panel = Panel(base, options, reporter)
+        panel.fill(controls, decoys, exclude, 0 if paper else DECOYS - len(ancestors))
+        advance(1)
+    _require_power(len(panel.runs), recipe, rule)
+
+    # The parent is searched against like a decoy, so that the probes show what only the base has.
+    searched = [member.source for member in (base, *ancestors, *panel.decoys)]
+    journal = Journal.beside(output, [[s.identity.digest for s in searched], recipe.model_dump(), seed])
+    seed = journal.once("seed", lambda: secrets.randbits(63) if seed is None else seed)
+    probes = _search(searched, recipe, seed, journal, reporter)
+
+    questions = probes + canaries.BANK
+    members = [(run, member.source) for run, group in enumerate(panel.runs) for member in group]
+    with reporter.stage("Calibrating", len(members) + len(ancestors) + 2) as advance:
+
+        def record(source: Source, bits: int | None = None) -> list[Response]:
+            stored = journal.once(
+                f"responses {source.identity.digest} {bits}", lambda: _ask(source, questions, bits)
+            )
+            advance(1)
+            return [Response.model_validate(response) for response in stored]
+
+        own, quantised = record(base.source), record(base.source, 4)
+        inherited = [record(ancestor.source) for ancestor in ancestors]
+        answers = [record(source) for _, source in members]
+
+    count = len(probes)
+    easy = canaries.choose(own[count:], [responses[count:] for responses in answers])
+
+    def keep(responses: list[Response]) -> list[Response]:
+        return responses[:count] + [responses[count + index] for index in easy]
+
+    kept = [
+        Control(model=source.identity, responses=keep(responses), run=run)
+        for (run, source), responses in zip(members, answers, strict=True)
+    ]
+    if not paper:
+        kept = _without_relatives(kept, own[:count], rule, panel)
+        _require_power(len({control.run for control in kept}), recipe, rule)
+    fingerprint = LineageFingerprint(
+        seed=seed,
+        recipe=recipe,
+        rule=rule,
+        probes=probes,
+        canaries=[canaries.BANK[index] for index in easy],
+        base=Reference(model=base.source.identity, responses=keep(own)),
+        quantised=keep(quantised),
+        parent=Reference(model=ancestors[0].source.identity, responses=keep(inherited[0]))
+        if ancestors
+        else None,
+        controls=kept,
+        decoys=[decoy.source.identity for decoy in panel.decoys],
+        dropped=panel.dropped,
+    )
+    calibration = calibrate(Scorer(fingerprint, recipe.method, Access(), list(range(count))), rule)
+    if not calibration.detects(calibration.quantised):
+        reporter.note(
+            "This fingerprint is weak: it misses a 4-bit copy of the base. Raise --steps, or add controls."
+        )
+    if output:
+        save(fingerprint, output, overwrite=overwrite)
+    journal.discard()
+    return fingerprint
+
+
+def _parent(base: Profile, source: Source) -> Profile:
+    parent = profile(source)
+    if source.identity.digest == base.source.identity.digest:
+        raise ModelprintError(
+            f"{source.name} has the base's very weights; name the model that the base was made from"
+        )
+    if not parent.is_kin(base):
+        raise ModelprintError(f"the weights of {source.name} are unrelated to the base's; check --parent")
+    return parent
+
+
+def _require_power(runs: int, recipe: Recipe, rule: Rule) -> None:
+    def enough(count: int) -> bool:
+        return (
+            count >= 2
+            if recipe.method == "paper"
+            else best_threshold(rule, count, recipe.probes) <= MAX_THRESHOLD
+        )
+
+    if not enough(runs):
+        needed = next(
+            (f"at least {count}" for count in range(2, 100) if enough(count)), "more probes as well as more"
+        )
+        raise ModelprintError(
+            f"{runs} independent controls cannot reach an error rate of {rule.alpha:.2g} with {recipe.probes} probes, "
+            f"which takes {needed}; add --control models, or raise --alpha"
+        )
+
+
+def _search(
+    sources: list[Source], recipe: Recipe, seed: int, journal: Journal, reporter: Reporter
+) -> list[Probe]:
+    done = len(finished_probes(recipe, journal))
+    if "leads" in journal.entries:
+        reporter.note(f"Resuming, with {done} of {recipe.probes} probes finished.")
+    if done < recipe.probes:
+        with ExitStack() as stack:
+            make_probes(
+                [stack.enter_context(source.open()) for source in sources], recipe, seed, journal, reporter
+            )
+    return list(finished_probes(recipe, journal).values())
+
+
+def _ask(source: Source, questions: list[Probe], bits: int | None) -> list[dict[str, object]]:
+    with source.open(exact=True) as model, rounded(model, bits) if bits else nullcontext():
+        responses = respond(model, questions)
+    if None in responses:
+        raise ModelprintError(
+            f"{source.name} gives logits that are not numbers; try --dtype float32, or another model"
+        )
+    return [response.model_dump() for response in responses if response]
+
+
+def _without_relatives(
+    controls: list[Control], base: list[Response], rule: Rule, panel: Panel
+) -> list[Control]:
+    """Catch what the weights hide: a relative whose axes were permuted, rotated or cut."""
+
+    def score(responses: list[Response]) -> float:
+        return float(mass(restrict(responses[: len(base)], Access(), random.Random(0)), rule).mean())
+
+    scores, top = [score(control.responses) for control in controls], score(base)
+    typical = float(np.quantile(scores, 0.5, method="lower"))
+    limit = typical + RELATIVE_SHARE * (top - typical)
+    if top < 4 * typical:  # the probes are too weak to tell, and dropping a stranger would narrow the null
+        return controls
+    related = {control.run for control, value in zip(controls, scores, strict=True) if value > limit}
+    for control in controls:
+        if control.run in related:
+            panel.drop(control.model.name, "it answers the probes like a relative of the base")
+    return [control for control in controls if control.run not in related]

@@ -1,0 +1,40 @@
+"""Prompts that any working model completes. They tell a stranger from a broken suspect."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from modelprint.store.lineage import Probe, Response
+
+KEPT = 8
+
+_PHRASES = """
+    She has lived in the United States
+    The train runs from Boston to New York
+    one, two, three, four, five, six
+    Once upon a time
+    On the other hand
+    He crossed the Atlantic Ocean
+    They fought in the Second World War
+    The shop sells bread as well as
+    We should leave as soon as possible
+    The children ran back and forth
+    The tourists flew to Los Angeles
+    The price depends on
+    For the first time
+    The boy swung it from side to side
+    The book is divided into
+    It does not matter whether or not
+"""
+
+BANK = [
+    Probe(prompt=prompt, positive=f" {word}", negative=" marble")
+    for prompt, word in (line.strip().rsplit(" ", 1) for line in _PHRASES.strip().splitlines())
+]
+
+
+def choose(base: Sequence[Response], controls: Sequence[Sequence[Response]]) -> list[int]:
+    """Indices of the canaries that both the base and a typical control answer best."""
+    typical = np.median([[response.positive for response in control] for control in controls], axis=0)
+    ease = np.minimum(typical, [response.positive for response in base])
+    return sorted(np.argsort(-ease, kind="stable")[:KEPT].tolist())

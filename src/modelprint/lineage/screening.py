@@ -1,0 +1,108 @@
+"""Find the base's quirks: random prompts after which it alone expects some word.
+
+Steering a model to a word chosen beforehand mostly finds the word's associations, which every
+model knows. Reading random prompts and taking the word last finds the base's own mistakes.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from modelprint.errors import ModelprintError
+from modelprint.lineage.vocabulary import Vocabulary
+from modelprint.models.language import LanguageModel
+from modelprint.store.lineage import Recipe
+
+SHORTLIST = 16  # the base's likeliest words after each prefix
+BASE_WEIGHT = 1.3  # higher values drift towards set phrases, which stronger strangers know too
+DECOY_FLOOR = -13.5
+MIN_LETTERS = 4
+CHUNK = 64
+
+
+class Lead(NamedTuple):
+    """Where one probe's search starts. All three hold indices of vocabulary pieces."""
+
+    suffix: tuple[int, ...]
+    positive: int
+    negative: int
+
+
+def screen(
+    models: Sequence[LanguageModel],
+    vocabulary: Vocabulary,
+    recipe: Recipe,
+    rng: np.random.Generator,
+    advance: Callable[[int], None],
+) -> list[Lead]:
+    """The best leads, no two with the same prompt, word or last piece. `models[0]` is the base."""
+    # Capitalised words are mostly names and page furniture, which models with the same data share.
+    words = torch.tensor(
+        [i for i, piece in enumerate(vocabulary.pieces) if piece.islower() and len(piece) > MIN_LETTERS],
+        dtype=torch.long,
+    )
+    if len(words) < 2 * recipe.probes:
+        raise ModelprintError(f"the base and decoys share only {len(words)} whole words; lower --probes")
+    prompts = rng.integers(
+        len(vocabulary.pieces), size=(recipe.probes * recipe.screening, recipe.suffix_length)
+    )
+    lengths = range(recipe.suffix_length // 2 + 1, recipe.suffix_length + 1)
+    suffixes = [tuple(prompt[:length]) for prompt in prompts.tolist() for length in lengths]
+    parts = []
+    for start in range(0, len(suffixes), CHUNK * len(lengths)):
+        chunk = suffixes[start : start + CHUNK * len(lengths)]
+        parts.append(_rate(models, vocabulary, recipe.base_prompt, chunk, words))
+        advance(len(chunk) // len(lengths))
+    merit, shortlist, rivals = (torch.cat(part).numpy() for part in zip(*parts, strict=True))
+
+    leads: list[Lead] = []
+    used: set[tuple[str, int]] = set()
+    for flat in np.argsort(-merit, axis=None, kind="stable"):
+        row, column = divmod(int(flat), merit.shape[1])
+        word, suffix = int(shortlist[row, column]), suffixes[row]
+        keys = {("prompt", row // len(lengths)), ("word", word), ("last", suffix[-1])}
+        if not keys & used:
+            used |= keys
+            leads.append(Lead(suffix, word, next(int(rival) for rival in rivals[row] if rival != word)))
+            if len(leads) == recipe.probes:
+                return leads
+    raise ModelprintError(
+        f"the base gives only {len(leads)} different answers to random prompts; lower --probes"
+    )
+
+
+def _rate(
+    models: Sequence[LanguageModel],
+    vocabulary: Vocabulary,
+    base_prompt: str,
+    suffixes: list[tuple[int, ...]],
+    words: Tensor,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Merit [n, k] of each shortlisted word [n, k], and a decoy's two favourites [n, 2]."""
+    count = min(SHORTLIST, len(words))
+
+    def read(index: int, shortlist: Tensor | None) -> list[Tensor]:
+        model, ids = models[index], vocabulary.token_ids[index]
+        word_ids = torch.tensor(ids)[words].to(model.device)
+
+        def reduce(logits: Tensor, members: Tensor) -> Tensor:
+            of_words = logits[:, word_ids]  # [m, words]
+            favourites = of_words.topk(count).indices
+            wanted = favourites if shortlist is None else shortlist[members].to(logits.device)
+            log_p = of_words.gather(1, wanted) - logits.logsumexp(-1, keepdim=True)
+            return torch.stack([log_p, favourites.float()], 1)
+
+        (head,) = model.encode([base_prompt])
+        log_p, favourites = model.evaluate(
+            [head + [ids[p] for p in s] for s in suffixes], reduce, share_prefixes=True
+        ).unbind(1)
+        return [log_p, favourites.long()]
+
+    base, shortlist = read(0, None)
+    decoys = [read(index, shortlist) for index in range(1, len(models))]
+    keenest = torch.stack([log_p for log_p, _ in decoys]).amax(0).clamp(min=DECOY_FLOOR)
+    merit = (BASE_WEIGHT * base - keenest).nan_to_num(-torch.inf)
+    return merit, words[shortlist], words[decoys[0][1][:, :2]]

@@ -1,0 +1,52 @@
+"""The pieces of text from which the search builds a suffix."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from modelprint.errors import ModelprintError
+from modelprint.models.language import LanguageModel
+
+WHOLE_WORD = re.compile(r" [A-Za-z]+")
+PRINTABLE = re.compile(r"[ -~]+")
+MIN_PIECES = 32
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """Pieces that are one token in every searched model, so that positions line up."""
+
+    pieces: list[str]
+    token_ids: list[list[int]]  # [model][piece]
+
+    def text(self, suffix: Sequence[int]) -> str:
+        return "".join(self.pieces[piece] for piece in suffix)
+
+    def resembling(self, word: str | None) -> list[int]:
+        """The pieces that contain the start of `word`."""
+        stem = word.strip().lower()[:4] if word else None
+        return [i for i, piece in enumerate(self.pieces) if stem in piece.lower()] if stem else []
+
+
+def shared_vocabulary(models: Sequence[LanguageModel], *, whole_words: bool) -> Vocabulary:
+    pattern = WHOLE_WORD if whole_words else PRINTABLE
+    spellings = [_spellings(model, pattern) for model in models]
+    pieces = [piece for piece in spellings[0] if all(piece in other for other in spellings[1:])]
+    if len(pieces) < MIN_PIECES:
+        names = " and ".join(model.name for model in models)
+        raise ModelprintError(
+            f"only {len(pieces)} usable tokens are common to {names}; "
+            "choose a --decoy whose tokenizer has English words"
+        )
+    return Vocabulary(pieces, [[spelling[piece] for piece in pieces] for spelling in spellings])
+
+
+def _spellings(model: LanguageModel, pattern: re.Pattern[str]) -> dict[str, int]:
+    tokenizer = model.tokenizer
+    reserved = set(tokenizer.all_special_ids) | set(tokenizer.added_tokens_decoder)
+    ids = [i for i in range(min(len(tokenizer), len(model.embeddings))) if i not in reserved]
+    # Decoded after another token, as SentencePiece drops the first token's leading space.
+    anchor = model.encode(["a"])[0][-1]
+    start = len(tokenizer.decode([anchor]))
+    texts = tokenizer.decode([[anchor, i] for i in ids], clean_up_tokenization_spaces=False)
+    return {text[start:]: i for i, text in zip(ids, texts, strict=True) if pattern.fullmatch(text[start:])}

@@ -1,0 +1,1 @@
+"""Local PyTorch models. The only package that imports transformers."""

@@ -1,0 +1,107 @@
+"""Find a model's files, on disk or on the Hugging Face Hub."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import huggingface_hub as hub
+from huggingface_hub.errors import GatedRepoError, HFValidationError, RepositoryNotFoundError
+from tqdm import tqdm
+
+from modelprint.errors import ModelprintError, ModelUnavailableError, first_line
+
+_DATA_FILES = ["*.json", "*.safetensors", "*.model", "*.txt", "*.tiktoken", "*.jinja"]
+_PICKLES = ["pytorch_model*.bin", "adapter_model.bin"]
+_UNUSED_FILES = ["*/*", "consolidated*"]
+_HUB_NAME = re.compile(r"(?P<repo>[\w][\w.-]*(/[\w][\w.-]*?)?)(/(?P<file>.+\.gguf))?(@(?P<revision>.+))?")
+
+
+@dataclass(frozen=True)
+class ModelFiles:
+    name: str
+    folder: Path
+    weights: list[Path]
+    revision: str | None
+
+    @property
+    def gguf(self) -> Path | None:
+        return self.weights[0] if self.weights[0].suffix.lower() == ".gguf" else None
+
+    def digest(self) -> str:
+        """The weight file's SHA-256; of several, the SHA-256 of their digests."""
+        digests = []
+        for path in self.weights:
+            with path.open("rb") as file:
+                digests.append(hashlib.file_digest(file, "sha256").hexdigest())
+        return combine_digests(digests)
+
+
+class _NoBar(tqdm):  # type: ignore[misc]
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        kwargs.pop("name", None)
+        super().__init__(*args, **kwargs | {"disable": True})
+
+
+def combine_digests(digests: list[str]) -> str:
+    return digests[0] if len(digests) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()
+
+
+def is_cached(repo: str) -> bool:
+    return isinstance(hub.try_to_load_from_cache(repo, "config.json"), str)
+
+
+def locate(name: str, *, allow_pickle: bool = False, trust_remote_code: bool = False) -> ModelFiles:
+    """`name` is a folder, a GGUF file, or `owner/model[/file.gguf][@revision]`."""
+    path, revision = Path(name).expanduser(), None
+    if not name or not path.exists():
+        patterns = _DATA_FILES + _PICKLES * allow_pickle + ["*.py"] * trust_remote_code
+        path, revision = _download(name, patterns)
+    if path.is_file():
+        if path.suffix.lower() != ".gguf":
+            raise ModelprintError(f"{name} is not a .gguf file; give the model's folder instead")
+        return ModelFiles(name, path.parent, [path], revision)
+    weights = sorted(path.glob("*.safetensors"))
+    if not weights and allow_pickle:
+        weights = sorted(file for pattern in _PICKLES for file in path.glob(pattern))
+    if not weights:
+        raise ModelUnavailableError(
+            f"{name} has no safetensors weights; name its .gguf file if it has one, "
+            "or pass --allow-pickle if you trust its .bin files"
+        )
+    return ModelFiles(name, path, weights, revision)
+
+
+def _download(name: str, patterns: list[str]) -> tuple[Path, str]:
+    parts = _HUB_NAME.fullmatch(name)
+    missing = ModelUnavailableError(
+        f"there is no file, folder or Hugging Face model {name!r}; check the spelling"
+    )
+    if not parts or parts["repo"].endswith(".gguf"):
+        raise missing
+    try:
+        folder = Path(
+            hub.snapshot_download(
+                parts["repo"],
+                revision=parts["revision"],
+                allow_patterns=[parts["file"]] if parts["file"] else patterns,
+                ignore_patterns=None if parts["file"] else _UNUSED_FILES,
+                tqdm_class=_NoBar if is_cached(parts["repo"]) else None,
+            )
+        )
+    except GatedRepoError as error:
+        raise ModelUnavailableError(
+            f"{name} is gated; accept its terms at https://huggingface.co/{parts['repo']}, then run `hf auth login`"
+        ) from error
+    except (RepositoryNotFoundError, HFValidationError) as error:
+        raise ModelUnavailableError(f"{missing}, and run `hf auth login` if it is private") from error
+    except Exception as error:  # the Hub's HTTP client has error classes of its own
+        raise ModelUnavailableError(
+            f"{name} was not found on disk and could not be downloaded ({first_line(error.__cause__ or error)}); "
+            "check the spelling, your access to it and the connection"
+        ) from error
+    path = folder / (parts["file"] or "")
+    if not path.exists():
+        raise missing
+    return path, folder.name

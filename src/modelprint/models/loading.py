@@ -1,0 +1,203 @@
+"""Open a language model from files, or borrow one that the caller has loaded."""
+
+import gc
+import hashlib
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import torch
+import transformers
+
+from modelprint.errors import ModelprintError, first_line
+from modelprint.models.device import choose_device, choose_dtype
+from modelprint.models.files import ModelFiles, combine_digests, locate
+from modelprint.models.language import LanguageModel
+from modelprint.models.options import LoadOptions, ModelLike
+from modelprint.models.precision import centre_head
+from modelprint.store.schema import ModelIdentity
+
+_SAMPLE = "The quick brown fox"
+
+
+@dataclass
+class StoredModel:
+    """A model that is in memory only while it is open."""
+
+    files: ModelFiles
+    adapter: ModelFiles | None
+    options: LoadOptions
+
+    @property
+    def name(self) -> str:
+        return (self.adapter or self.files).name
+
+    @cached_property
+    def identity(self) -> ModelIdentity:
+        parts = [self.files, self.adapter] if self.adapter else [self.files]
+        digest = combine_digests([part.digest() for part in parts])
+        return ModelIdentity(name=self.name, revision=parts[-1].revision, digest=digest)
+
+    @contextmanager
+    def open(self, *, exact: bool = False) -> Iterator[LanguageModel]:
+        device = choose_device(self.options.device)
+        dtype = choose_dtype(device, self.options.dtype, exact=exact)
+        with _quiet_transformers():
+            try:
+                model = LanguageModel(self._network(device, dtype), self._tokenizer(), self.name)
+            except ModelprintError:
+                raise
+            except Exception as error:  # a bad file can raise anything
+                raise ModelprintError(self._explain(error)) from error
+            _check(model)
+            centre_head(model)
+            try:
+                yield model
+            finally:
+                del model.network
+                gc.collect()
+                if device.type == "cuda":
+                    torch.cuda.empty_cache()
+
+    def _arguments(self) -> dict[str, Any]:
+        gguf = {"gguf_file": str(self.files.gguf.absolute())} if self.files.gguf else {}
+        return {"trust_remote_code": self.options.trust_remote_code, **gguf}
+
+    def _network(self, device: torch.device, dtype: torch.dtype) -> Any:
+        arguments = self._arguments()
+        if self.files.gguf:
+            arguments["quantization_config"] = transformers.GgufConfig(dequantize=True)
+        else:
+            arguments["use_safetensors"] = self.files.weights[0].suffix == ".safetensors"
+        network, report = transformers.AutoModelForCausalLM.from_pretrained(
+            self.files.folder,
+            dtype=dtype,
+            device_map=device,
+            attn_implementation=None,  # a config may name a kernel to download and run
+            use_kernels=False,
+            output_loading_info=True,
+            **arguments,
+        )
+        if missing := sorted(report["missing_keys"]):
+            raise ModelprintError(
+                f"{self.name} is not a whole causal language model: {len(missing)} weights are missing, "
+                f"such as {missing[0]}; give a model that generates text"
+            )
+        if self.adapter:
+            import peft  # takes a second to import
+
+            network = peft.PeftModel.from_pretrained(network, str(self.adapter.folder))
+        return network.eval().requires_grad_(False)
+
+    def _tokenizer(self) -> Any:
+        own = self.adapter and (self.adapter.folder / "tokenizer_config.json").exists()
+        folder = self.adapter.folder if self.adapter and own else self.files.folder
+        return transformers.AutoTokenizer.from_pretrained(folder, **self._arguments())
+
+    def _explain(self, error: Exception) -> str:
+        if "trust_remote_code" in str(error):
+            return f"{self.name} needs its own code to load; pass --trust-remote-code only if you trust it"
+        if "Unrecognized configuration class" in str(error):
+            return _not_causal(self.name)
+        return f"{self.name} could not be loaded ({first_line(error)}); check that its files are whole"
+
+
+@dataclass
+class BorrowedModel:
+    """The caller's model, used on its own device and in its own dtype, and handed back as it was."""
+
+    network: Any
+    tokenizer: Any
+
+    @property
+    def name(self) -> str:
+        return f"{self.network.config.name_or_path or type(self.network).__name__} (in memory)"
+
+    @cached_property
+    def identity(self) -> ModelIdentity:
+        digest = hashlib.sha256()
+        for weight in self.network.parameters():
+            digest.update(weight.detach().cpu().contiguous().flatten().view(torch.uint8).numpy())
+        return ModelIdentity(name=self.name, digest=digest.hexdigest())
+
+    @contextmanager
+    def open(self, *, exact: bool = False) -> Iterator[LanguageModel]:
+        training = {module: module.training for module in self.network.modules()}
+        trainable = [weight for weight in self.network.parameters() if weight.requires_grad]
+        try:
+            model = LanguageModel(self.network.eval().requires_grad_(False), self.tokenizer, self.name)
+            _check(model)
+            yield model
+        finally:
+            for module, mode in training.items():
+                module.training = mode
+            for weight in trainable:
+                weight.requires_grad_(True)
+
+
+Source = StoredModel | BorrowedModel
+
+
+def resolve(model: ModelLike, options: LoadOptions) -> Source:
+    """Find the model, downloading it if need be. Its weights are not loaded yet."""
+    if isinstance(model, tuple):
+        return BorrowedModel(*model)
+    if not isinstance(model, str | os.PathLike):
+        raise ModelprintError("give a loaded model together with its tokenizer, as (model, tokenizer)")
+    trust = {"allow_pickle": options.allow_pickle, "trust_remote_code": options.trust_remote_code}
+    files = locate(os.fspath(model), **trust)
+    if files.gguf or not (files.folder / "adapter_config.json").exists():
+        return StoredModel(files, None, options)
+    try:
+        config = json.loads((files.folder / "adapter_config.json").read_bytes())
+        base = config["base_model_name_or_path"] + (
+            f"@{config['revision']}" if config.get("revision") else ""
+        )
+    except (ValueError, KeyError, TypeError) as error:
+        raise ModelprintError(
+            f"the adapter_config.json of {files.name} names no base model; repair it"
+        ) from error
+    if config.get("megatron_config") and not options.trust_remote_code:
+        raise ModelprintError(
+            f"{files.name} names a module to import; pass --trust-remote-code only if you trust it"
+        )
+    return StoredModel(locate(base, **trust), files, options)
+
+
+def _check(model: LanguageModel) -> None:
+    """Refuse what transformers loads without complaint, and would then give meaningless answers."""
+    (ids,) = model.encode([_SAMPLE])
+    if "fox" not in model.tokenizer.decode(ids).replace(" ", "") or max(ids) >= len(model.embeddings):
+        raise ModelprintError(
+            f"{model.name} has no tokenizer that fits it; save its tokenizer beside its weights"
+        )
+    if model.network.config.is_encoder_decoder or model.network.get_output_embeddings() is None:
+        raise ModelprintError(_not_causal(model.name))
+    # Two prompts that differ only in the last token must agree before it.
+    tokens = torch.tensor([ids + ids[:1], ids + ids[-1:]], device=model.device)
+    with torch.no_grad():
+        first, second = model.network(input_ids=tokens, use_cache=False).logits.float()  # [length, vocab]
+    if (first[-2] - second[-2]).norm() > 0.1 * (first[-1] - second[-1]).norm():
+        raise ModelprintError(_not_causal(model.name))
+
+
+def _not_causal(name: str) -> str:
+    return f"{name} is not a causal language model (an encoder, perhaps); give a model that generates text"
+
+
+@contextmanager
+def _quiet_transformers() -> Iterator[None]:
+    log = transformers.logging
+    verbosity, bars = log.get_verbosity(), log.is_progress_bar_enabled()
+    log.set_verbosity_error()
+    log.disable_progress_bar()
+    try:
+        yield
+    finally:
+        log.set_verbosity(verbosity)
+        if bars:
+            log.enable_progress_bar()

@@ -1,0 +1,1 @@
+"""Fingerprint files and journals: schemas, versions and atomic writes."""

@@ -1,0 +1,38 @@
+"""Private, atomic writes, and a check of the destination before any work is spent."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from modelprint.errors import ModelprintError
+
+
+def check_destination(path: Path, *, overwrite: bool) -> None:
+    try:
+        if path.is_dir():
+            raise ModelprintError(f"{path} is a folder; give a file name")
+        if os.path.lexists(path) and not overwrite:
+            raise ModelprintError(f"{path} already exists; choose another name, or pass --overwrite")
+        if path.exists() and not path.is_file():
+            raise ModelprintError(f"{path} is not a regular file; choose another path")
+        tempfile.TemporaryFile(dir=path.parent).close()
+    except OSError as error:
+        raise ModelprintError(f"cannot write {path} ({error.strerror}); choose another path") from error
+
+
+@contextmanager
+def atomic_write(path: Path, *, overwrite: bool) -> Iterator[IO[bytes]]:
+    """Write with mode 0600. Readers see the old file or the whole new one."""
+    check_destination(path, overwrite=overwrite)
+    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".modelprint-")
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, path)
+    finally:
+        Path(draft).unlink(missing_ok=True)

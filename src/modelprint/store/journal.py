@@ -1,0 +1,48 @@
+"""Finished steps of a long job, kept on disk so that a killed run resumes."""
+
+import hashlib
+import json
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+
+class Journal:
+    """An append-only map of JSON values. Without a path it lives in memory."""
+
+    def __init__(self, path: Path | None = None) -> None:
+        self.path = path
+        self.entries: dict[str, Any] = {}
+        if path and path.exists():
+            content = path.read_bytes()
+            whole = content[: content.rfind(b"\n") + 1]
+            os.truncate(path, len(whole))  # a kill can tear the last line
+            self.entries = dict(json.loads(line) for line in whole.splitlines())
+
+    @classmethod
+    def beside(cls, output: Path | None, job: object) -> "Journal":
+        """Named after the job too, so that other settings neither reuse nor destroy it."""
+        if output is None:
+            return cls()
+        key = hashlib.sha256(json.dumps(job, sort_keys=True).encode()).hexdigest()[:12]
+        return cls(output.with_name(f"{output.name}.{key}.partial"))
+
+    def put(self, key: str, value: Any) -> None:
+        line = json.dumps([key, value]) + "\n"
+        if self.path:
+            descriptor = os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+            with os.fdopen(descriptor, "wb") as file:
+                file.write(line.encode())
+                file.flush()
+                os.fsync(file.fileno())
+        self.entries[key] = json.loads(line)[1]  # as a resumed run would read it
+
+    def once(self, key: str, compute: Callable[[], Any]) -> Any:
+        if key not in self.entries:
+            self.put(key, compute())
+        return self.entries[key]
+
+    def discard(self) -> None:
+        if self.path:
+            self.path.unlink(missing_ok=True)
