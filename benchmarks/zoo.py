@@ -44,7 +44,9 @@ class Zoo:
     def family(self, base: str) -> list[Suspect]:
         tuned = self.fine_tuned(base, "computers", seed=1)
         adapter = self._model(
-            base, "lora", lambda: derivatives.lora(load(base), self._tokenizer(base), TEXTS / "songs-poems", 2)
+            base,
+            "lora",
+            lambda: derivatives.lora(load(base), self._tokenizer(base), TEXTS / "songs-poems", 2),
         )
         has_instruct = base != GPT2
         released = f"{base}-Instruct" if has_instruct else base

@@ -29,7 +29,7 @@ def demo(device: Device = "auto") -> None:
     probe = made.probes[0]
     say(
         "",
-        f"One of {len(made.probes)} probes: {probe.prompt!r}, after which the base expects {probe.positive!r}.",
+        f"One of {len(made.probes)} probes: after {probe.prompt!r} the base expects {probe.positive!r}.",
     )
     for suspect, relation in SUSPECTS.items():
         say("", f"Checking {suspect}: {relation}.")

@@ -3,7 +3,7 @@
 import random
 import secrets
 from collections.abc import Sequence
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -13,17 +13,25 @@ from modelprint.lineage import canaries
 from modelprint.lineage.kinship import Profile, profile
 from modelprint.lineage.panel import Panel
 from modelprint.lineage.probes import finished_probes, make_probes
+from modelprint.lineage.recorder import Recorder
 from modelprint.lineage.scores import Scorer, best_threshold, mass
 from modelprint.lineage.verdict import calibrate
 from modelprint.models.loading import Source, resolve
 from modelprint.models.options import LoadOptions, ModelLike
-from modelprint.models.precision import rounded
 from modelprint.progress import Reporter
 from modelprint.store.archive import save
 from modelprint.store.journal import Journal
-from modelprint.store.lineage import Control, LineageFingerprint, Probe, Recipe, Reference, Response, Rule
+from modelprint.store.lineage import (
+    Control,
+    LineageFingerprint,
+    Parent,
+    Probe,
+    Recipe,
+    Reference,
+    Response,
+    Rule,
+)
 from modelprint.targets.access import Access, restrict
-from modelprint.targets.local import respond
 
 DECOYS = 2
 MAX_THRESHOLD = 0.6  # of the gap: ordinary fine-tunes keep about this much
@@ -64,20 +72,19 @@ def build(
     seed = journal.once("seed", lambda: secrets.randbits(63) if seed is None else seed)
     probes = _search(searched, recipe, seed, journal, reporter)
 
-    questions = probes + canaries.BANK
+    recorder = Recorder(probes + canaries.BANK, journal)
     members = [(run, member.source) for run, group in enumerate(panel.runs) for member in group]
-    with reporter.stage("Calibrating", len(members) + len(ancestors) + 2) as advance:
-
-        def record(source: Source, bits: int | None = None) -> list[Response]:
-            stored = journal.once(
-                f"responses {source.identity.digest} {bits}", lambda: _ask(source, questions, bits)
-            )
+    with reporter.stage("Calibrating", len(members) + 2) as advance:
+        own, quantised = recorder.plain(base.source), recorder.quantised(base.source)
+        inherited = [
+            (a.source.identity, recorder.plain(a.source), recorder.sibling(a.source, base.source, probes))
+            for a in ancestors
+        ]
+        advance(2)
+        answers = []
+        for _, source in members:
+            answers.append(recorder.plain(source))
             advance(1)
-            return [Response.model_validate(response) for response in stored]
-
-        own, quantised = record(base.source), record(base.source, 4)
-        inherited = [record(ancestor.source) for ancestor in ancestors]
-        answers = [record(source) for _, source in members]
 
     count = len(probes)
     easy = canaries.choose(own[count:], [responses[count:] for responses in answers])
@@ -92,6 +99,9 @@ def build(
     if not paper:
         kept = _without_relatives(kept, own[:count], rule, panel)
         _require_power(len({control.run for control in kept}), recipe, rule)
+    parents = [
+        Parent(model=who, responses=keep(plain), sibling=keep(tuned)) for who, plain, tuned in inherited
+    ]
     fingerprint = LineageFingerprint(
         seed=seed,
         recipe=recipe,
@@ -100,9 +110,7 @@ def build(
         canaries=[canaries.BANK[index] for index in easy],
         base=Reference(model=base.source.identity, responses=keep(own)),
         quantised=keep(quantised),
-        parent=Reference(model=ancestors[0].source.identity, responses=keep(inherited[0]))
-        if ancestors
-        else None,
+        parent=parents[0] if parents else None,
         controls=kept,
         decoys=[decoy.source.identity for decoy in panel.decoys],
         dropped=panel.dropped,
@@ -142,8 +150,8 @@ def _require_power(runs: int, recipe: Recipe, rule: Rule) -> None:
             (f"at least {count}" for count in range(2, 100) if enough(count)), "more probes as well as more"
         )
         raise ModelprintError(
-            f"{runs} independent controls cannot reach an error rate of {rule.alpha:.2g} with {recipe.probes} probes, "
-            f"which takes {needed}; add --control models, or raise --alpha"
+            f"{runs} independent controls cannot reach an error rate of {rule.alpha:.2g} "
+            f"with {recipe.probes} probes, which takes {needed}; add --control models, or raise --alpha"
         )
 
 
@@ -155,20 +163,9 @@ def _search(
         reporter.note(f"Resuming, with {done} of {recipe.probes} probes finished.")
     if done < recipe.probes:
         with ExitStack() as stack:
-            make_probes(
-                [stack.enter_context(source.open()) for source in sources], recipe, seed, journal, reporter
-            )
+            models = [stack.enter_context(source.open()) for source in sources]
+            make_probes(models, recipe, seed, journal, reporter)
     return list(finished_probes(recipe, journal).values())
-
-
-def _ask(source: Source, questions: list[Probe], bits: int | None) -> list[dict[str, object]]:
-    with source.open(exact=True) as model, rounded(model, bits) if bits else nullcontext():
-        responses = respond(model, questions)
-    if None in responses:
-        raise ModelprintError(
-            f"{source.name} gives logits that are not numbers; try --dtype float32, or another model"
-        )
-    return [response.model_dump() for response in responses if response]
 
 
 def _without_relatives(

@@ -26,11 +26,10 @@ def check(
     rule = choose_rule(fingerprint, method, alpha, z)
 
     from modelprint.models.loading import resolve  # these two bring in PyTorch
-    from modelprint.targets.local import observe
+    from modelprint.targets.local import ask, observe
 
     source, questions = resolve(suspect, options), fingerprint.questions
     with reporter.stage("Asking the suspect", len(questions)) as advance, source.open(exact=True) as model:
-        observations = observe(
-            model, questions, access, secrets.randbits(63) if seed is None else seed, advance
-        )
+        answers = ask(model, questions, advance)
+    observations = observe(answers, access, secrets.randbits(63) if seed is None else seed)
     return decide(fingerprint, observations, target=source.name, access=access, method=method, rule=rule)

@@ -19,6 +19,7 @@ from modelprint.store.lineage import Recipe
 SHORTLIST = 16  # the base's likeliest words after each prefix
 BASE_WEIGHT = 1.3  # higher values drift towards set phrases, which stronger strangers know too
 DECOY_FLOOR = -13.5
+KNOWN = -9.0  # above this a decoy half expects the word, so a stronger model would
 MIN_LETTERS = 4
 CHUNK = 64
 
@@ -104,5 +105,6 @@ def _rate(
     base, shortlist = read(0, None)
     decoys = [read(index, shortlist) for index in range(1, len(models))]
     keenest = torch.stack([log_p for log_p, _ in decoys]).amax(0).clamp(min=DECOY_FLOOR)
-    merit = (BASE_WEIGHT * base - keenest).nan_to_num(-torch.inf)
+    known = (keenest - KNOWN).clamp(min=0)
+    merit = (BASE_WEIGHT * base - keenest - known / 2).nan_to_num(-torch.inf)
     return merit, words[shortlist], words[decoys[0][1][:, :2]]

@@ -78,7 +78,8 @@ def calibrate(scorer: Scorer, rule: Rule) -> Calibration:
         threshold = float(np.mean(runs) + rule.z * np.std(runs, ddof=1))
     elif fingerprint.parent:
         parent = scorer.of_responses(fingerprint.parent.responses, "parent")
-        siblings = Null(parent, gap * least_spread(rule, count, rule.sibling_spread))
+        stand_in = scorer.of_responses(fingerprint.parent.sibling, "sibling")
+        siblings = Null(max(parent, stand_in), gap * least_spread(rule, count, rule.sibling_spread))
         threshold = max(threshold, siblings.bound(rule.alpha))
     quantised = scorer.of_responses(fingerprint.quantised, "quantised")
     return Calibration(base, quantised, parent, controls, strangers, siblings, threshold)
@@ -147,7 +148,8 @@ def _fault(fingerprint: LineageFingerprint, answers: dict[int, Observation], acc
     to_probes = [seen for index, seen in answers.items() if index < count]
     to_canaries = {index: seen for index, seen in answers.items() if index >= count}
     if len(to_probes) < LEAST_ANSWERED * count or not to_canaries:
-        return f"Only {len(answers)} of {len(fingerprint.questions)} prompts got a usable answer. Check that the suspect runs."
+        asked = len(fingerprint.questions)
+        return f"Only {len(answers)} of {asked} prompts got a usable answer. Check that the suspect runs."
     favourites = Counter(seen.likeliest for seen in answers.values() if seen.likeliest is not None)
     on_probes = Counter(seen.likeliest for seen in to_probes if seen.likeliest is not None)
     if max(favourites.values(), default=0) >= CONSTANT_SHARE * len(answers) or (
@@ -202,8 +204,8 @@ def _caveats(
         )
     if fingerprint.parent:
         caveats.append(
-            f"It also assumes that other fine-tunes of {fingerprint.parent.model.name} did not learn from "
-            "the base's own data or outputs."
+            f"It also assumes that other fine-tunes of {fingerprint.parent.model.name} share little with "
+            "the base beyond its topic."
         )
     if verdict == "derived":
         caveats.append(

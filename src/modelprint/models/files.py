@@ -1,6 +1,7 @@
 """Find a model's files, on disk or on the Hugging Face Hub."""
 
 import hashlib
+import json
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,9 @@ from tqdm import tqdm
 
 from modelprint.errors import ModelprintError, ModelUnavailableError, first_line
 
+ADAPTER_CONFIG = "adapter_config.json"
+
+_WEIGHT_NAMES = ["model.safetensors", "pytorch_model.bin"]
 _DATA_FILES = ["*.json", "*.safetensors", "*.model", "*.txt", "*.tiktoken", "*.jinja"]
 _PICKLES = ["pytorch_model*.bin", "adapter_model.bin"]
 _UNUSED_FILES = ["*/*", "consolidated*"]
@@ -49,7 +53,10 @@ def combine_digests(digests: list[str]) -> str:
 
 
 def is_cached(repo: str) -> bool:
-    return isinstance(hub.try_to_load_from_cache(repo, "config.json"), str)
+    try:
+        return isinstance(hub.try_to_load_from_cache(repo, "config.json"), str)
+    except HFValidationError:
+        return False
 
 
 def locate(name: str, *, allow_pickle: bool = False, trust_remote_code: bool = False) -> ModelFiles:
@@ -62,15 +69,33 @@ def locate(name: str, *, allow_pickle: bool = False, trust_remote_code: bool = F
         if path.suffix.lower() != ".gguf":
             raise ModelprintError(f"{name} is not a .gguf file; give the model's folder instead")
         return ModelFiles(name, path.parent, [path], revision)
-    weights = sorted(path.glob("*.safetensors"))
-    if not weights and allow_pickle:
-        weights = sorted(file for pattern in _PICKLES for file in path.glob(pattern))
-    if not weights:
+    weights = _weight_files(name, path)
+    if not weights or not (allow_pickle or all(file.suffix == ".safetensors" for file in weights)):
         raise ModelUnavailableError(
             f"{name} has no safetensors weights; name its .gguf file if it has one, "
             "or pass --allow-pickle if you trust its .bin files"
         )
     return ModelFiles(name, path, weights, revision)
+
+
+def _weight_files(name: str, folder: Path) -> list[Path]:
+    """The files that will really be read: a config or an index can point at a pickle."""
+    try:
+        if (folder / ADAPTER_CONFIG).exists():
+            candidates = ["adapter_model.safetensors", "adapter_model.bin"]
+        else:
+            config = folder / "config.json"
+            named = json.loads(config.read_bytes()).get("transformers_weights") if config.exists() else None
+            usual = [f"{stem}{index}" for stem in _WEIGHT_NAMES for index in ("", ".index.json")]
+            candidates = [named] if named else usual
+        found = next((folder / file for file in candidates if (folder / file).exists()), None)
+        if found and found.suffix == ".json":
+            return sorted({folder / file for file in json.loads(found.read_bytes())["weight_map"].values()})
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise ModelprintError(
+            f"{name} has a damaged config or index ({first_line(error)}); repair it"
+        ) from error
+    return [found] if found else []
 
 
 def _download(name: str, patterns: list[str]) -> tuple[Path, str]:
@@ -92,14 +117,15 @@ def _download(name: str, patterns: list[str]) -> tuple[Path, str]:
         )
     except GatedRepoError as error:
         raise ModelUnavailableError(
-            f"{name} is gated; accept its terms at https://huggingface.co/{parts['repo']}, then run `hf auth login`"
+            f"{name} is gated; accept its terms at https://huggingface.co/{parts['repo']}, "
+            "then run `hf auth login`"
         ) from error
     except (RepositoryNotFoundError, HFValidationError) as error:
         raise ModelUnavailableError(f"{missing}, and run `hf auth login` if it is private") from error
     except Exception as error:  # the Hub's HTTP client has error classes of its own
         raise ModelUnavailableError(
-            f"{name} was not found on disk and could not be downloaded ({first_line(error.__cause__ or error)}); "
-            "check the spelling, your access to it and the connection"
+            f"{name} was not found on disk and could not be downloaded "
+            f"({first_line(error.__cause__ or error)}); check the spelling, your access and the connection"
         ) from error
     path = folder / (parts["file"] or "")
     if not path.exists():

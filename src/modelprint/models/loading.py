@@ -12,10 +12,11 @@ from typing import Any
 
 import torch
 import transformers
+from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
 
 from modelprint.errors import ModelprintError, first_line
 from modelprint.models.device import choose_device, choose_dtype
-from modelprint.models.files import ModelFiles, combine_digests, locate
+from modelprint.models.files import ADAPTER_CONFIG, ModelFiles, combine_digests, locate
 from modelprint.models.language import LanguageModel
 from modelprint.models.options import LoadOptions, ModelLike
 from modelprint.models.precision import centre_head
@@ -53,7 +54,7 @@ class StoredModel:
                 raise
             except Exception as error:  # a bad file can raise anything
                 raise ModelprintError(self._explain(error)) from error
-            _check(model)
+            _check_tokenizer(model)
             centre_head(model)
             try:
                 yield model
@@ -69,12 +70,15 @@ class StoredModel:
 
     def _network(self, device: torch.device, dtype: torch.dtype) -> Any:
         arguments = self._arguments()
+        config = transformers.AutoConfig.from_pretrained(self.files.folder, **arguments)
+        _check_causal(config, self.name)
         if self.files.gguf:
             arguments["quantization_config"] = transformers.GgufConfig(dequantize=True)
         else:
             arguments["use_safetensors"] = self.files.weights[0].suffix == ".safetensors"
         network, report = transformers.AutoModelForCausalLM.from_pretrained(
             self.files.folder,
+            config=config,
             dtype=dtype,
             device_map=device,
             attn_implementation=None,  # a config may name a kernel to download and run
@@ -126,11 +130,14 @@ class BorrowedModel:
 
     @contextmanager
     def open(self, *, exact: bool = False) -> Iterator[LanguageModel]:
+        _check_causal(self.network.config, self.name)
+        if self.network.get_output_embeddings() is None:
+            raise ModelprintError(_not_causal(self.name))
         training = {module: module.training for module in self.network.modules()}
         trainable = [weight for weight in self.network.parameters() if weight.requires_grad]
         try:
             model = LanguageModel(self.network.eval().requires_grad_(False), self.tokenizer, self.name)
-            _check(model)
+            _check_tokenizer(model)
             yield model
         finally:
             for module, mode in training.items():
@@ -150,10 +157,10 @@ def resolve(model: ModelLike, options: LoadOptions) -> Source:
         raise ModelprintError("give a loaded model together with its tokenizer, as (model, tokenizer)")
     trust = {"allow_pickle": options.allow_pickle, "trust_remote_code": options.trust_remote_code}
     files = locate(os.fspath(model), **trust)
-    if files.gguf or not (files.folder / "adapter_config.json").exists():
+    if files.gguf or not (files.folder / ADAPTER_CONFIG).exists():
         return StoredModel(files, None, options)
     try:
-        config = json.loads((files.folder / "adapter_config.json").read_bytes())
+        config = json.loads((files.folder / ADAPTER_CONFIG).read_bytes())
         base = config["base_model_name_or_path"] + (
             f"@{config['revision']}" if config.get("revision") else ""
         )
@@ -165,24 +172,30 @@ def resolve(model: ModelLike, options: LoadOptions) -> Source:
         raise ModelprintError(
             f"{files.name} names a module to import; pass --trust-remote-code only if you trust it"
         )
-    return StoredModel(locate(base, **trust), files, options)
+    beneath = locate(base, **trust)
+    if (beneath.folder / ADAPTER_CONFIG).exists():
+        raise ModelprintError(
+            f"{files.name} is an adapter on another adapter; merge them and give the result"
+        )
+    return StoredModel(beneath, files, options)
 
 
-def _check(model: LanguageModel) -> None:
-    """Refuse what transformers loads without complaint, and would then give meaningless answers."""
+def _check_tokenizer(model: LanguageModel) -> None:
+    """Without tokenizer files, transformers makes an empty tokenizer and says nothing."""
     (ids,) = model.encode([_SAMPLE])
     if "fox" not in model.tokenizer.decode(ids).replace(" ", "") or max(ids) >= len(model.embeddings):
         raise ModelprintError(
             f"{model.name} has no tokenizer that fits it; save its tokenizer beside its weights"
         )
-    if model.network.config.is_encoder_decoder or model.network.get_output_embeddings() is None:
-        raise ModelprintError(_not_causal(model.name))
-    # Two prompts that differ only in the last token must agree before it.
-    tokens = torch.tensor([ids + ids[:1], ids + ids[-1:]], device=model.device)
-    with torch.no_grad():
-        first, second = model.network(input_ids=tokens, use_cache=False).logits.float()  # [length, vocab]
-    if (first[-2] - second[-2]).norm() > 0.1 * (first[-1] - second[-1]).norm():
-        raise ModelprintError(_not_causal(model.name))
+
+
+def _check_causal(config: Any, name: str) -> None:
+    """transformers would load BERT, or half of BART, as a causal model."""
+    masked = config.model_type in MODEL_FOR_MASKED_LM_MAPPING_NAMES and not getattr(
+        config, "is_decoder", False
+    )
+    if masked or config.is_encoder_decoder:
+        raise ModelprintError(_not_causal(name))
 
 
 def _not_causal(name: str) -> str:

@@ -103,6 +103,10 @@ class Control(Reference):
     run: int = Field(ge=0)  # controls that come from one training run share this number
 
 
+class Parent(Reference):
+    sibling: list[Response]  # the parent's, given the base's taste in words
+
+
 class Dropped(Schema):
     name: str
     reason: str
@@ -117,7 +121,7 @@ class LineageFingerprint(Manifest):
     canaries: list[Probe] = Field(min_length=1, max_length=100, repr=False)
     base: Reference = Field(repr=False)
     quantised: list[Response] = Field(repr=False)  # the base's, with its weights rounded to 4 bits
-    parent: Reference | None = Field(None, repr=False)
+    parent: Parent | None = Field(None, repr=False)
     controls: list[Control] = Field(min_length=2, max_length=MAX_CONTROLS, repr=False)
     decoys: list[ModelIdentity]
     dropped: list[Dropped]
@@ -157,6 +161,8 @@ class LineageFingerprint(Manifest):
     def _is_consistent(self) -> Self:
         references = [self.base, *self.controls, *filter(None, [self.parent])]
         lengths = {len(reference.responses) for reference in references} | {len(self.quantised)}
+        if self.parent:
+            lengths.add(len(self.parent.sibling))
         if lengths != {len(self.questions)}:
             raise ValueError("every model needs one response to each probe and canary")
         if self.runs < 2:

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -14,26 +15,31 @@ IMPOSSIBLE = -1000.0  # a log-probability that JSON can hold and whose exponenti
 CHUNK = 64
 
 
-def observe(
-    model: LanguageModel, probes: Sequence[Probe], access: Access, seed: int, advance: Callable[[int], None]
-) -> list[Observation | None]:
-    """None stands for an answer that is not a distribution."""
+class Answer(NamedTuple):
+    response: Response | None  # None if the logits are not numbers
+    likeliest: str
+
+
+def observe(answers: Sequence[Answer], access: Access, seed: int) -> list[Observation | None]:
+    """What an API with this access would have shown of the answers."""
     rng = random.Random(f"suspect {seed}")
-    observations: list[Observation | None] = []
+    return [
+        response and restrict([response], access, rng)[0].model_copy(update={"likeliest": likeliest})
+        for response, likeliest in answers
+    ]
+
+
+def ask(
+    model: LanguageModel, probes: Sequence[Probe], advance: Callable[[int], None] = lambda _: None
+) -> list[Answer]:
+    answers = []
     for start in range(0, len(probes), CHUNK):
-        chunk = probes[start : start + CHUNK]
-        for response, likeliest in _answers(model, chunk):
-            seen = restrict([response], access, rng)[0] if response else None
-            observations.append(seen and seen.model_copy(update={"likeliest": likeliest}))
-        advance(len(chunk))
-    return observations
+        answers += _answers(model, probes[start : start + CHUNK])
+        advance(len(answers) - start)
+    return answers
 
 
-def respond(model: LanguageModel, probes: Sequence[Probe]) -> list[Response | None]:
-    return [response for response, _ in _answers(model, probes)]
-
-
-def _answers(model: LanguageModel, probes: Sequence[Probe]) -> list[tuple[Response | None, str]]:
+def _answers(model: LanguageModel, probes: Sequence[Probe]) -> list[Answer]:
     """Follow each word piece by piece, in this model's own tokenisation of the whole text."""
     prompts = model.encode([probe.prompt for probe in probes])
     contexts, pieces, spans = [], [], []
@@ -56,11 +62,11 @@ def _answers(model: LanguageModel, probes: Sequence[Probe]) -> list[tuple[Respon
         return torch.stack([chosen[:, 0] - logits.logsumexp(-1), rank.float(), logits.argmax(-1).float()], 1)
 
     log_p, ranks, favourites = model.evaluate(contexts, measure).unbind(1)  # each [len(pieces)]
-    answers: list[tuple[Response | None, str]] = []
+    answers: list[Answer] = []
     for positive, negative in zip(spans[::2], spans[1::2], strict=True):
         totals = torch.stack([log_p[positive].sum(), log_p[negative].sum()]).clamp(IMPOSSIBLE, 0)
         if totals.isnan().any():
-            answers.append((None, ""))
+            answers.append(Answer(None, ""))
             continue
         response = Response(
             positive=round(totals[0].item(), 4),
@@ -68,5 +74,5 @@ def _answers(model: LanguageModel, probes: Sequence[Probe]) -> list[tuple[Respon
             positive_rank=int(ranks[positive].max()),
             negative_rank=int(ranks[negative].max()),
         )
-        answers.append((response, model.tokenizer.decode([int(favourites[positive.start])])))
+        answers.append(Answer(response, model.tokenizer.decode([int(favourites[positive.start])])))
     return answers

@@ -1,0 +1,121 @@
+import math
+
+import numpy as np
+import pytest
+
+from modelprint.lineage.verdict import decide
+from modelprint.store.lineage import Control, LineageFingerprint, Probe, Recipe, Reference, Response, Rule
+from modelprint.store.schema import ModelIdentity
+from modelprint.targets.access import Access, Observation
+
+PROBES, CANARIES = 40, 8
+WORKING = [Observation(positive=0.9, negative=0)] * CANARIES
+ACCESSES = [Access(kind=kind) for kind in ("full", "top-k", "samples")]
+
+
+def responses(chances, negative=1e-4):
+    def rank(chance):
+        return 1 if chance > 0.005 else 100
+
+    return [
+        Response(
+            positive=math.log(p),
+            negative=math.log(negative),
+            positive_rank=rank(p),
+            negative_rank=rank(negative),
+        )
+        for p in [*np.broadcast_to(chances, PROBES), *[0.9] * CANARIES]
+    ]
+
+
+def made(controls=(1e-5,) * 5, runs=None, quantised=0.1):
+    identity, probe = ModelIdentity(name="model", digest="0"), Probe(prompt="a", positive=" b", negative=" c")
+    return LineageFingerprint(
+        seed=0,
+        recipe=Recipe(),
+        rule=Rule(),
+        probes=[probe] * PROBES,
+        canaries=[probe] * CANARIES,
+        base=Reference(model=identity, responses=responses(0.3)),
+        quantised=responses(quantised),
+        controls=[
+            Control(model=identity, responses=responses(chances), run=run)
+            for run, chances in zip(runs or range(len(controls)), controls, strict=True)
+        ],
+        decoys=[],
+        dropped=[],
+    )
+
+
+def seen(chances, negative=0.0):
+    return [Observation(positive=p, negative=negative) for p in np.broadcast_to(chances, PROBES)]
+
+
+def judge(observations, fingerprint=None, method="default", access=ACCESSES[0], **rule):
+    return decide(
+        fingerprint or made(), observations, target="x", access=access, method=method, rule=Rule(**rule)
+    )
+
+
+@pytest.mark.parametrize("access", ACCESSES)
+@pytest.mark.parametrize("method", ["default", "paper"])
+class TestUnderEitherMethod:
+    def test_the_base_is_derived(self, method, access):
+        assert judge(seen(0.3) + WORKING, method=method, access=access).verdict == "derived"
+
+    def test_neither_word_is_not_agreement(self, method, access):
+        assert judge(seen(0) + WORKING, method=method, access=access).verdict == "not-detected"
+
+    def test_noise_is_inconclusive(self, method, access):
+        noise = [
+            Observation(positive=a, negative=b) for a, b in np.random.default_rng(0).random((48, 2)) / 50
+        ]
+        result = judge(noise, method=method, access=access)
+        assert (result.verdict, result.p_value) == ("inconclusive", 1)
+
+    def test_missing_answers_are_inconclusive(self, method, access):
+        for observations in ([None] * 48, [None] * 30 + seen(0.3)[:10] + WORKING, seen(0.3) + [None] * 8):
+            assert judge(observations, method=method, access=access).verdict == "inconclusive"
+
+    def test_one_answer_to_every_probe_is_inconclusive(self, method, access):
+        refusals = [Observation(positive=0, negative=0, likeliest="Sorry")] * PROBES
+        assert judge(refusals + WORKING, method=method, access=access).verdict == "inconclusive"
+
+
+def test_a_few_missing_answers_do_not_count_against_the_suspect():
+    result = judge([None] * 8 + seen(0.3)[:32] + WORKING)
+    assert result.scores.suspect == pytest.approx(result.scores.base)
+
+
+def test_a_near_miss_clears_nobody():
+    assert judge(seen(0.004) + WORKING).verdict == "inconclusive"
+    assert judge(seen(0.1) + WORKING, alpha=1e-7).verdict == "inconclusive"
+
+
+def test_a_test_that_would_miss_a_quantised_copy_clears_nobody():
+    assert judge(seen(0) + WORKING, made(quantised=0.002)).verdict == "inconclusive"
+
+
+def test_copies_of_a_control_add_no_confidence():
+    observations = seen(0.05) + WORKING
+    three = judge(observations, made((1e-5,) * 3)).p_value
+    assert judge(observations, made((1e-5,) * 6, runs=[0, 0, 1, 1, 2, 2])).p_value == pytest.approx(three)
+    assert judge(observations, made((1e-5,) * 6)).p_value < three
+
+
+def test_the_papers_threshold_is_mean_plus_z_deviations():
+    agreeing = [12, 20, 16, 24]
+    controls = [[1e-3] * count + [1e-5] * (PROBES - count) for count in agreeing]
+    threshold = judge(seen(0.3) + WORKING, made(controls), "paper", z=2).scores.threshold
+    assert threshold == pytest.approx((np.mean(agreeing) + 2 * np.std(agreeing, ddof=1)) / PROBES)
+
+
+@pytest.mark.parametrize("controls", [3, 7])
+def test_false_accusations_stay_in_budget_when_strangers_differ_widely(controls):
+    rng, accused = np.random.default_rng(controls), 0
+    for _ in range(300):
+        # Each model has a level of its own, far more spread than real strangers are.
+        levels = rng.normal(-8, 1, (controls + 1, 1)) + rng.normal(0, 2, (controls + 1, PROBES))
+        suspect, *panel = np.exp(levels.clip(max=-0.1))
+        accused += judge(seen(suspect) + WORKING, made(panel)).verdict == "derived"
+    assert accused <= 3
