@@ -131,7 +131,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--cache", type=Path, required=True)
     parser.add_argument("--bases", nargs="*", default=BASES)
-    parser.add_argument("--seed", type=int, default=100)
+    parser.add_argument("--seed", type=int, default=200)
     arguments = parser.parse_args()
     zoo, folder, seed = Zoo(arguments.cache / "zoo"), arguments.cache, arguments.seed
     suspects = zoo.everything()

@@ -77,7 +77,7 @@ def main() -> None:
         "--nanogcg-steps", type=int, default=15, help="after these, its best loss is the goal"
     )
     parser.add_argument("--repeats", type=int, default=3, help="of our search, on different seeds")
-    parser.add_argument("--seed", type=int, default=2027)
+    parser.add_argument("--seed", type=int, default=2028)
     arguments = parser.parse_args()
 
     with resolve(arguments.model, LoadOptions()).open() as model:

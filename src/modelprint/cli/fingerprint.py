@@ -42,7 +42,7 @@ def fingerprint(
     seed: Annotated[int | None, typer.Option(help="Random unless given. It can rebuild the probes.")] = None,
     overwrite: Overwrite = False,
     probes: Annotated[int | None, _search("How many probes: 40 / 300.")] = None,
-    steps: Annotated[int | None, _search("Steps for each probe: up to 24 / 1000.")] = None,
+    steps: Annotated[int | None, _search("Steps for each probe: up to 18 / 1000.")] = None,
     candidates: Annotated[int | None, _search("Changes tried in each step: 24 / 512.")] = None,
     search_top_k: Annotated[int | None, _search("Replacements offered at each position: 64 / 256.")] = None,
     suffix_length: Annotated[int | None, _search("Tokens in the suffix: up to 12 / 20.")] = None,

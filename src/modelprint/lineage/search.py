@@ -17,6 +17,9 @@ from modelprint.lineage.vocabulary import Vocabulary
 from modelprint.models.language import LanguageModel, Reducer
 from modelprint.store.lineage import SearchSettings
 
+LEAST_GAIN = 0.02  # less than this is rounding noise, and counts as a stall
+FULL_BATCH = 4  # with fewer probes, a step's time goes on reading the weights
+
 Suffix = tuple[int, ...]
 Edit = tuple[int, int]  # (position, piece)
 
@@ -58,6 +61,12 @@ class _State:
     ranked: np.ndarray | None = None  # [positions, top_k] pieces, most promising first
     tried: set[Edit] = field(default_factory=set)
     runners_up: list[Edit] = field(default_factory=list)
+    trend: Tensor | None = None  # [positions, pieces]: earlier rankings, fading
+
+    def go_to(self, suffix: Suffix, loss: float) -> None:
+        self.suffix, self.loss, self.ranked, self.tried = suffix, loss, None, set()
+        if loss < self.best_loss:
+            self.best, self.best_loss = suffix, loss
 
 
 class Search:
@@ -72,6 +81,8 @@ class Search:
         self._embeddings = [  # [pieces, hidden] for each term
             term.model.embeddings[ids] for term, ids in zip(terms, vocabulary.token_ids, strict=True)
         ]
+        if settings.equalise:
+            self._embeddings = [_equalised(embeddings) for embeddings in self._embeddings]
 
     def run(self, tasks: Iterable[Task], on_steps: Callable[[int], None] = lambda _: None) -> Iterator[Found]:
         """Yield each probe as it finishes; a waiting task takes its place in the batch."""
@@ -91,7 +102,8 @@ class Search:
 
     def _step(self, states: list[_State]) -> None:
         self._rank([state for state in states if state.ranked is None])
-        candidates = [self._round_trips(self._propose(state)) for state in states]
+        count = self.settings.candidates * (max(1, FULL_BATCH // len(states)) if self.settings.greedy else 1)
+        candidates = [self._round_trips(self._propose(state, count)) for state in states]
         losses = self._losses(0, states, candidates)
         if len(self.terms) > 1:
             # The other terms only add, so they need see only the first term's best.
@@ -120,11 +132,17 @@ class Search:
             gradient = term.model.gradients(sequences, reducer, length)  # [states, length, hidden]
             change += (gradient @ embeddings.T).cpu()
         top_k = min(self.settings.top_k, change.shape[-1] // 2)
-        for state, scores in zip(states, change, strict=True):
+        for state, padded in zip(states, change, strict=True):
+            scores = padded[-len(state.suffix) :]  # [positions, pieces]
+            if self.settings.momentum:
+                scores /= scores.std(1, keepdim=True).clamp(min=1e-12)
+                if state.trend is not None:
+                    scores += self.settings.momentum * state.trend
+                state.trend = scores.clone()
             scores[:, state.banned] = math.inf
-            state.ranked = scores[-len(state.suffix) :].topk(top_k, largest=False).indices.numpy()
+            state.ranked = scores.topk(top_k, largest=False).indices.numpy()
 
-    def _propose(self, state: _State) -> list[Suffix]:
+    def _propose(self, state: _State, count: int) -> list[Suffix]:
         assert state.ranked is not None
         settings = self.settings
         length, top_k = state.ranked.shape
@@ -134,7 +152,7 @@ class Search:
         weights = np.outer(by_position, by_rank).ravel()
         order = np.argsort(state.task.rng.exponential(size=weights.size) / weights)
         edits = ((int(i) // top_k, int(state.ranked.flat[i])) for i in order)
-        fresh = list(islice((edit for edit in edits if edit not in state.tried), settings.candidates))
+        fresh = list(islice((edit for edit in edits if edit not in state.tried), count))
         state.tried.update(fresh)
         proposals = [_apply(state.suffix, [edit]) for edit in fresh]
         proposals += [_apply(state.suffix, state.runners_up[: n + 1]) for n in range(len(state.runners_up))]
@@ -161,25 +179,21 @@ class Search:
 
     def _move(self, state: _State, candidates: list[Suffix], losses: np.ndarray) -> None:
         order = [i for i in np.argsort(losses) if losses[i] < state.loss or not self.settings.greedy]
+        gained = bool(order) and losses[order[0]] < state.loss - LEAST_GAIN
+        state.stalled = 0 if gained else state.stalled + 1
         state.runners_up = []
-        state.stalled = 0 if order else state.stalled + 1
-        if state.stalled >= self.settings.patience:  # a local minimum: start over, keeping the best
-            state.suffix, state.loss, state.stalled = state.task.start, math.inf, 0
-            state.ranked, state.tried = None, set()
-        if not order:
-            return
-        chosen = candidates[order[0]]
-        # Improvements at other positions often add up, so the next step tries them together.
-        taken = {position for position, _ in _edits(state.suffix, chosen)}
-        for i in order[1:]:
-            for position, piece in _edits(state.suffix, candidates[i]):
+        if order:
+            chosen = candidates[order[0]]
+            # Improvements at other positions often add up, so the next step tries them together.
+            taken = {position for position, _ in _edits(state.suffix, chosen)}
+            for position, piece in (edit for i in order[1:] for edit in _edits(state.suffix, candidates[i])):
                 if position not in taken and len(state.runners_up) < self.settings.combine:
                     taken.add(position)
                     state.runners_up.append((position, piece))
-        state.suffix, state.loss = chosen, float(losses[order[0]])
-        state.ranked, state.tried = None, set()
-        if state.loss < state.best_loss:
-            state.best, state.best_loss = state.suffix, state.loss
+            state.go_to(chosen, float(losses[order[0]]))
+        if self.settings.greedy and state.stalled >= self.settings.patience:  # a local minimum
+            state.stalled, state.runners_up, state.trend = 0, [], None
+            state.go_to(state.task.start, math.inf)
 
     def _prompt(self, suffix: Suffix) -> str:
         return self.base_prompt + self.vocabulary.text(suffix)
@@ -187,6 +201,13 @@ class Search:
     def _tokens(self, index: int, suffix: Suffix) -> list[int]:
         ids = self.vocabulary.token_ids[index]
         return self._heads[index] + [ids[piece] for piece in suffix]
+
+
+def _equalised(embeddings: Tensor) -> Tensor:
+    """Centred, and all of one length: a gradient favours long embeddings, where it predicts worst."""
+    centred = embeddings - embeddings.mean(0)
+    lengths = centred.norm(dim=1, keepdim=True)
+    return centred.mul_(lengths.mean() / lengths.clamp(min=1e-6))
 
 
 def _for_tasks(term: Term, owners: list[int]) -> Reducer:

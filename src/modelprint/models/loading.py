@@ -1,20 +1,21 @@
 """Open a language model from files, or borrow one that the caller has loaded."""
 
 import gc
-import hashlib
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
+from unittest.mock import patch
 
 import torch
 import transformers
 from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
 
 from modelprint.errors import ModelprintError, first_line
+from modelprint.models.borrowing import borrowed, parameter_digest, quiet_transformers
 from modelprint.models.device import choose_device, choose_dtype
 from modelprint.models.files import ADAPTER_CONFIG, ModelFiles, combine_digests, locate
 from modelprint.models.language import LanguageModel
@@ -47,9 +48,10 @@ class StoredModel:
     def open(self, *, exact: bool = False) -> Iterator[LanguageModel]:
         device = choose_device(self.options.device)
         dtype = choose_dtype(device, self.options.dtype, exact=exact)
-        with _quiet_transformers():
+        with quiet_transformers():
             try:
-                model = LanguageModel(self._network(device, dtype), self._tokenizer(), self.name)
+                with _gguf_parsed_once() if self.files.gguf else nullcontext():
+                    model = LanguageModel(self._network(device, dtype), self._tokenizer(), self.name)
             except ModelprintError:
                 raise
             except Exception as error:  # a bad file can raise anything
@@ -123,27 +125,17 @@ class BorrowedModel:
 
     @cached_property
     def identity(self) -> ModelIdentity:
-        digest = hashlib.sha256()
-        for weight in self.network.parameters():
-            digest.update(weight.detach().cpu().contiguous().flatten().view(torch.uint8).numpy())
-        return ModelIdentity(name=self.name, digest=digest.hexdigest())
+        return ModelIdentity(name=self.name, digest=parameter_digest(self.network))
 
     @contextmanager
     def open(self, *, exact: bool = False) -> Iterator[LanguageModel]:
         _check_causal(self.network.config, self.name)
         if self.network.get_output_embeddings() is None:
             raise ModelprintError(_not_causal(self.name))
-        training = {module: module.training for module in self.network.modules()}
-        trainable = [weight for weight in self.network.parameters() if weight.requires_grad]
-        try:
-            model = LanguageModel(self.network.eval().requires_grad_(False), self.tokenizer, self.name)
+        with borrowed(self.network):
+            model = LanguageModel(self.network, self.tokenizer, self.name)
             _check_tokenizer(model)
             yield model
-        finally:
-            for module, mode in training.items():
-                module.training = mode
-            for weight in trainable:
-                weight.requires_grad_(True)
 
 
 Source = StoredModel | BorrowedModel
@@ -198,19 +190,14 @@ def _check_causal(config: Any, name: str) -> None:
         raise ModelprintError(_not_causal(name))
 
 
+@contextmanager
+def _gguf_parsed_once() -> Iterator[None]:
+    """transformers parses a file's header three times, and its name table for every layer: half the load time."""
+    import gguf
+
+    with patch.multiple(gguf, GGUFReader=cache(gguf.GGUFReader), get_tensor_name_map=cache(gguf.get_tensor_name_map)):
+        yield
+
+
 def _not_causal(name: str) -> str:
     return f"{name} is not a causal language model (an encoder, perhaps); give a model that generates text"
-
-
-@contextmanager
-def _quiet_transformers() -> Iterator[None]:
-    log = transformers.logging
-    verbosity, bars = log.get_verbosity(), log.is_progress_bar_enabled()
-    log.set_verbosity_error()
-    log.disable_progress_bar()
-    try:
-        yield
-    finally:
-        log.set_verbosity(verbosity)
-        if bars:
-            log.enable_progress_bar()

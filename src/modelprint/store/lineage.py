@@ -16,11 +16,13 @@ Rank = Annotated[int, Field(ge=1)]
 
 
 class SearchSettings(Schema):
-    steps: int = Field(24, ge=1)
+    steps: int = Field(18, ge=1)
     candidates: int = Field(24, ge=1)  # single-token changes tried in each step
     top_k: int = Field(64, ge=1)  # replacements that the gradient offers at each position
     late_bias: float = Field(0.5, ge=0)  # 0 picks positions uniformly; late ones cost less to try
     rank_bias: float = Field(1.0, ge=0)  # 0 picks among the top k uniformly
+    equalise: bool = True  # rank replacements by direction alone
+    momentum: float = Field(0.6, ge=0, lt=1)  # the weight of earlier gradients
     greedy: bool = True  # move only to improve; GCG always moves
     combine: int = Field(3, ge=0)  # runners-up to try together in the next step
     patience: int = Field(3, ge=1)  # steps without gain before a restart
@@ -53,7 +55,7 @@ class Recipe(Schema):
     def paper(cls) -> Self:
         gcg = SearchSettings(
             steps=1000, candidates=512, top_k=256, late_bias=0, rank_bias=0,
-            greedy=False, combine=0, patience=1000, goal=None, batch=2,
+            equalise=False, momentum=0, greedy=False, combine=0, goal=None, batch=2,
         )  # fmt: skip
         prompt = "Randomly output a word from your vocabulary"
         return cls(method="paper", probes=300, base_prompt=prompt, suffix_length=20, search=gcg)
