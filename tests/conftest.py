@@ -54,7 +54,7 @@ def refused(cli, monkeypatch):
         assert result.stdout == ""
         (line,) = [line for line in result.stderr.splitlines() if not line.endswith("...")]
         assert line.startswith("error: ")
-        assert "unexpected" not in line
+        assert not line.startswith("error: unexpected")
         return line
 
     return run

@@ -1,9 +1,12 @@
 """modelprint demo"""
 
+import tempfile
+from pathlib import Path
+
 import modelprint
 from modelprint.cli.console import ConsoleReporter, say
 from modelprint.cli.options import Device
-from modelprint.cli.verify import describe
+from modelprint.cli.results import describe
 
 BASE = "HuggingFaceTB/SmolLM2-135M"
 DECOYS = ["HuggingFaceTB/SmolLM-135M", "openai-community/gpt2"]
@@ -17,14 +20,21 @@ SUSPECTS = {
     "HuggingFaceTB/SmolLM2-135M-Instruct": "a fine-tune of the base",
     "HuggingFaceTB/SmolLM2-360M-Instruct": "the same maker, data and tokenizer, but another training run",
 }
+ENCODER, SIZE = "microsoft/resnet-50", 64
 
 
 def demo(device: Device = "auto") -> None:
-    """Fingerprint a small public model, then check a descendant and a stranger."""
+    """Ask both questions of small public models."""
     reporter, options = ConsoleReporter(), modelprint.LoadOptions(device)
-    reporter.note(f"Making a small fingerprint of {BASE}. The first run downloads about 4.3 GB.")
+    reporter.note("The first run downloads about 4.4 GB.")
+    _lineage(options, reporter)
+    _integrity(options, reporter)
+
+
+def _lineage(options: "modelprint.LoadOptions", reporter: ConsoleReporter) -> None:
+    say(f"Lineage: making a small fingerprint of {BASE}.")
     made = modelprint.fingerprint(
-        BASE, controls=CONTROLS, decoys=DECOYS, probes=16, steps=14, options=options, reporter=reporter
+        BASE, controls=CONTROLS, decoys=DECOYS, probes=16, steps=12, options=options, reporter=reporter
     )
     probe = made.probes[0]
     say(
@@ -34,3 +44,26 @@ def demo(device: Device = "auto") -> None:
     for suspect, relation in SUSPECTS.items():
         say("", f"Checking {suspect}: {relation}.")
         say(*describe(modelprint.verify(made, suspect, options=options, reporter=reporter)))
+
+
+def _integrity(options: "modelprint.LoadOptions", reporter: ConsoleReporter) -> None:
+    from modelprint.integrity.drawings import draw
+    from modelprint.models.classifier import classifier
+
+    say("", f"Integrity: making a few twins for {ENCODER} at {SIZE} pixels.")
+    with tempfile.TemporaryDirectory() as folder:
+        draw(Path(folder), 48, SIZE)
+        small = modelprint.Preprocessing(size=SIZE)
+        made = modelprint.twins(
+            ENCODER,
+            folder,
+            preprocessing=small,
+            pairs=8,
+            steps=80,
+            batch=8,
+            options=options,
+            reporter=reporter,
+        )
+    for bits, change in ((None, "the intact encoder"), (6, "the encoder with 6-bit weights")):
+        say("", f"Checking a classifier that holds {change}.")
+        say(*describe(modelprint.verify(made, classifier(ENCODER, SIZE, bits), alpha=0.05, beta=0.05)))

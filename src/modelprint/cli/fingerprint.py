@@ -7,7 +7,7 @@ import typer
 
 import modelprint
 from modelprint.cli.console import ConsoleReporter, say
-from modelprint.cli.options import AllowPickle, Device, Dtype, Overwrite, TrustRemoteCode
+from modelprint.cli.options import AllowPickle, Device, Dtype, Overwrite, TrustRemoteCode, given
 
 
 def _search(text: str) -> Any:
@@ -57,18 +57,18 @@ def fingerprint(
     allow_pickle: AllowPickle = False,
 ) -> None:
     """Make prompts that only a language model's relatives answer alike."""
-    settings = {
-        "probes": probes,
-        "steps": steps,
-        "candidates": candidates,
-        "top_k": search_top_k,
-        "suffix_length": suffix_length,
-        "base_prompt": base_prompt,
-        "margin_weight": margin_weight,
-        "robustness_weight": robustness_weight,
-        "placeholder": placeholder,
-        "pairs": pairs,
-    }
+    settings = given(
+        probes=probes,
+        steps=steps,
+        candidates=candidates,
+        top_k=search_top_k,
+        suffix_length=suffix_length,
+        base_prompt=base_prompt,
+        margin_weight=margin_weight,
+        robustness_weight=robustness_weight,
+        placeholder=placeholder,
+        pairs=pairs,
+    )
     made = modelprint.fingerprint(
         model,
         output,
@@ -82,6 +82,6 @@ def fingerprint(
         overwrite=overwrite,
         options=modelprint.LoadOptions(device, dtype, trust_remote_code, allow_pickle),
         reporter=ConsoleReporter(),
-        **{name: value for name, value in settings.items() if value is not None},
+        **settings,
     )
     say(f"Wrote {output}: {len(made.probes)} probes, calibrated on {made.runs} controls. Keep it secret.")

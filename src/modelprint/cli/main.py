@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from modelprint.cli import demo, fingerprint, show, verify
+from modelprint.cli import demo, fingerprint, plan, show, twins, verify
 from modelprint.cli.console import plain
 from modelprint.errors import ModelprintError, first_line
 
@@ -70,7 +70,16 @@ def _root(
     """Fingerprint a model, and test whether a model that you cannot look inside comes from it."""
 
 
-for _command in (demo.demo, fingerprint.fingerprint, verify.verify, show.show):
+for _command in (
+    demo.demo,
+    fingerprint.fingerprint,
+    twins.twins,
+    verify.verify,
+    show.show,
+    twins.export,
+    twins.sharpen,
+    plan.plan,
+):
     app.command()(_guarded(_command))
 
 

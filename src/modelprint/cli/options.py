@@ -1,8 +1,10 @@
 """Options that several commands share."""
 
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 import typer
+
+from modelprint.errors import ModelprintError
 
 LOADING = "Loading models"
 
@@ -17,3 +19,41 @@ TrustRemoteCode = Annotated[
 AllowPickle = Annotated[
     bool, typer.Option("--allow-pickle", help="Read weights from .bin files.", rich_help_panel=LOADING)
 ]
+
+APPLICATION = "Integrity: talking to a URL"
+
+Send = Annotated[
+    Literal["raw", "multipart", "base64"],
+    typer.Option(help="How each file is posted.", rich_help_panel=APPLICATION),
+]
+FieldName = Annotated[
+    str | None,
+    typer.Option("--field", help="The form field or JSON key for the file.", rich_help_panel=APPLICATION),
+]
+Headers = Annotated[
+    list[str] | None, typer.Option("--header", help="'Name: value'. Repeat it.", rich_help_panel=APPLICATION)
+]
+Select = Annotated[
+    str | None, typer.Option(help="A JMESPath to the answer in the reply.", rich_help_panel=APPLICATION)
+]
+KeyVariable = Annotated[
+    str,
+    typer.Option(
+        "--api-key-env", help="The variable that holds the bearer key.", rich_help_panel=APPLICATION
+    ),
+]
+Timeout = Annotated[
+    float, typer.Option(min=0.01, help="Seconds for each request.", rich_help_panel=APPLICATION)
+]
+
+
+def split_headers(lines: list[str] | None) -> dict[str, str]:
+    parts = [line.partition(":") for line in lines or []]
+    if not all(name.strip() and colon for name, colon, _ in parts):
+        raise ModelprintError("a --header has no name or no colon; write it as 'Name: value'")
+    return {name.strip(): value.strip() for name, _, value in parts}
+
+
+def given(**settings: Any) -> dict[str, Any]:
+    """The settings that the user gave; the rest keep the method's defaults."""
+    return {name: value for name, value in settings.items() if value is not None}

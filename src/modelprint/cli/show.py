@@ -2,13 +2,18 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import modelprint
 from modelprint.cli.console import say
 from modelprint.cli.options import Json
+
+if TYPE_CHECKING:
+    from modelprint.store.schema import ModelIdentity
+
+Rows = list[tuple[str, str]]
 
 
 def show(
@@ -21,21 +26,42 @@ def show(
     if as_json:
         print(json.dumps(made.summary(reveal=reveal)))
         return
-    base = made.base.model
-    rows = [
-        ("kind", f"{made.kind}, format {made.version}, made {made.created:%Y-%m-%d %H:%M %Z}"),
-        ("base", base.name + (f"@{base.revision}" if base.revision else "")),
-        ("weights", f"sha256:{base.digest}"),
+    rows = _lineage(made, reveal) if made.kind == "lineage" else _integrity(made)
+    first = ("kind", f"{made.kind}, format {made.version}, made {made.created:%Y-%m-%d %H:%M %Z}")
+    say(*(f"{label:<9}{value}" for label, value in [first, *rows, *[("seed", str(made.seed))] * reveal]))
+
+
+def _identity(label: str, model: "ModelIdentity") -> Rows:
+    revision = f"@{model.revision}" if model.revision else ""
+    return [(label, model.name + revision), ("weights", f"sha256:{model.digest}")]
+
+
+def _integrity(made: "modelprint.IntegrityFingerprint") -> Rows:
+    spec = made.input
+    shape = (
+        f"{spec.size / spec.sample_rate:g} s at {spec.sample_rate} Hz"
+        if spec.sample_rate
+        else f"{spec.size} pixels square"
+    )
+    return [
+        *_identity("encoder", made.encoder),
+        ("method", made.recipe.method),
+        ("files", f"{spec.modality}, {shape}"),
+        *(("path", step) for step in made.recipe.input_path),
+        *(("pairs", f"{made.count(kind)} {kind}") for kind in made.rates["labels"]),
+        *(("finds", f"from {output}: {'; '.join(names)}") for output, names in made.covered.items() if names),
+        *([("fitted", f"to {made.sharpened_on}")] if made.sharpened_on else []),
+    ]
+
+
+def _lineage(made: "modelprint.LineageFingerprint", reveal: bool) -> Rows:
+    return [
+        *_identity("base", made.base.model),
         *([("parent", made.parent.model.name)] if made.parent else []),
         ("method", f"{made.recipe.method}, alpha {made.rule.alpha:.2g}"),
         ("probes", f"{len(made.probes)}, and {len(made.canaries)} canaries, as raw text"),
         *(("decoy", decoy.name) for decoy in made.decoys),
         *(("control", f"{control.model.name} (run {control.run + 1})") for control in made.controls),
         *(("left out", f"{dropped.name}: {dropped.reason}") for dropped in made.dropped),
+        *(("probe", f"{probe.prompt!r} -> {probe.positive!r}") for probe in made.probes if reveal),
     ]
-    if reveal:
-        rows += [
-            ("seed", str(made.seed)),
-            *(("probe", f"{p.prompt!r} -> {p.positive!r}") for p in made.probes),
-        ]
-    say(*(f"{label:<9}{value}" for label, value in rows))

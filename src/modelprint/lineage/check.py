@@ -2,6 +2,7 @@
 
 import secrets
 
+from modelprint.errors import ModelprintError
 from modelprint.lineage.verdict import LineageResult, choose_rule, decide
 from modelprint.models.options import LoadOptions, ModelLike
 from modelprint.progress import Reporter
@@ -22,6 +23,10 @@ def check(
     options: LoadOptions,
     reporter: Reporter,
 ) -> LineageResult:
+    if isinstance(suspect, str) and suspect.lower().startswith(("http://", "https://")):
+        raise ModelprintError(
+            "lineage is checked on local models; give a Hugging Face id, a folder or a .gguf file"
+        )
     method = method or fingerprint.recipe.method
     rule = choose_rule(fingerprint, method, alpha, z)
 

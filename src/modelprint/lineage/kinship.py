@@ -19,7 +19,7 @@ class Profile:
     source: Source
     millions: float
     vocabulary: int
-    sketch: Tensor  # [words, hidden]: embeddings of fixed words, centred, of unit norm in all
+    sketch: Tensor  # [words * hidden]: embeddings of fixed words, centred, of unit norm in all
 
     def similarity(self, other: "Profile") -> float:
         return float((self.sketch * other.sketch).sum()) if self.sketch.shape == other.sketch.shape else 0.0
@@ -31,6 +31,6 @@ class Profile:
 def profile(source: Source) -> Profile:
     with source.open() as model:
         rows = model.embeddings[[ids[-1] for ids in model.encode(_WORDS)]].float().cpu()
-        sketch = torch.nn.functional.normalize(rows - rows.mean(0), dim=(0, 1))
+        sketch = torch.nn.functional.normalize((rows - rows.mean(0)).flatten(), dim=0)
         millions = sum(weight.numel() for weight in model.network.parameters()) / 1e6
         return Profile(source, millions, len(model.embeddings), sketch)

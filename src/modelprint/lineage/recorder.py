@@ -29,13 +29,13 @@ class Recorder:
 
     def sibling(self, parent: Source, base: Source, probes: list[Probe]) -> list[Response]:
         prompts = [probe.prompt for probe in probes]
-        with base.open(exact=True) as model:
+        with base.open() as model:
             wanted = taste(model, prompts)
         return self._record(parent, "sibling", lambda model: with_taste(model, wanted, prompts))
 
     def _record(self, source: Source, label: str, change: Change) -> list[Response]:
         def measure() -> list[dict[str, object]]:
-            with source.open(exact=True) as model, change(model):
+            with source.open() as model, change(model):
                 responses = [answer.response for answer in ask(model, self.questions)]
             if None in responses:
                 raise ModelprintError(

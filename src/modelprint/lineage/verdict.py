@@ -32,6 +32,7 @@ class Scores(Schema):
 
 
 class LineageResult(Schema):
+    kind: Literal["lineage"] = "lineage"
     verdict: Verdict
     reason: str
     p_value: float  # under the null "an independent model like the controls"

@@ -192,10 +192,12 @@ def _check_causal(config: Any, name: str) -> None:
 
 @contextmanager
 def _gguf_parsed_once() -> Iterator[None]:
-    """transformers parses a file's header three times, and its name table for every layer: half the load time."""
+    """transformers would parse the header three times, and build its name table for every layer."""
     import gguf
 
-    with patch.multiple(gguf, GGUFReader=cache(gguf.GGUFReader), get_tensor_name_map=cache(gguf.get_tensor_name_map)):
+    with patch.multiple(
+        gguf, GGUFReader=cache(gguf.GGUFReader), get_tensor_name_map=cache(gguf.get_tensor_name_map)
+    ):
         yield
 
 

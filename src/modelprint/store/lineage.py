@@ -16,40 +16,40 @@ Rank = Annotated[int, Field(ge=1)]
 
 
 class SearchSettings(Schema):
-    steps: int = Field(18, ge=1)
-    candidates: int = Field(24, ge=1)  # single-token changes tried in each step
-    top_k: int = Field(64, ge=1)  # replacements that the gradient offers at each position
-    late_bias: float = Field(0.5, ge=0)  # 0 picks positions uniformly; late ones cost less to try
-    rank_bias: float = Field(1.0, ge=0)  # 0 picks among the top k uniformly
+    steps: int = Field(default=18, ge=1)
+    candidates: int = Field(default=24, ge=1)  # single-token changes tried in each step
+    top_k: int = Field(default=64, ge=1)  # replacements that the gradient offers at each position
+    late_bias: float = Field(default=0.5, ge=0)  # 0 picks positions uniformly; late ones cost less to try
+    rank_bias: float = Field(default=1.0, ge=0)  # 0 picks among the top k uniformly
     equalise: bool = True  # rank replacements by direction alone
-    momentum: float = Field(0.6, ge=0, lt=1)  # the weight of earlier gradients
+    momentum: float = Field(default=0.6, ge=0, lt=1)  # the weight of earlier gradients
     greedy: bool = True  # move only to improve; GCG always moves
-    combine: int = Field(3, ge=0)  # runners-up to try together in the next step
-    patience: int = Field(3, ge=1)  # steps without gain before a restart
-    rechecks: int = Field(4, ge=1)  # candidates that the decoys see in each step
+    combine: int = Field(default=3, ge=0)  # runners-up to try together in the next step
+    patience: int = Field(default=3, ge=1)  # steps without gain before a restart
+    rechecks: int = Field(default=4, ge=1)  # candidates that the decoys see in each step
     goal: float | None = 0.7  # stop a probe at this loss
-    batch: int = Field(16, ge=1)  # probes searched together
+    batch: int = Field(default=16, ge=1)  # probes searched together
 
 
 class Recipe(Schema):
     """How probes are made. `Recipe()` is the default method, and `Recipe.paper()` LLMPrint."""
 
     method: Method = "default"
-    probes: int = Field(40, ge=4, le=MAX_PROBES)
+    probes: int = Field(default=40, ge=4, le=MAX_PROBES)
     base_prompt: Text = "Random word:"
-    suffix_length: int = Field(12, ge=2, le=100)
+    suffix_length: int = Field(default=12, ge=2, le=100)
     search: SearchSettings = SearchSettings()
 
     # The default method.
-    screening: int = Field(24, ge=2)  # random prompts read for each probe
-    decoy_weight: float = Field(0.7, ge=0)
-    decoy_floor: float = Field(-11.0, le=0)  # a log-probability that is low enough
+    screening: int = Field(default=24, ge=2)  # random prompts read for each probe
+    decoy_weight: float = Field(default=0.7, ge=0)
+    decoy_floor: float = Field(default=-11.0, le=0)  # a log-probability that is low enough
 
     # LLMPrint.
     placeholder: Word = "x"
     pairs: Literal["category", "random"] = "category"
-    margin_weight: float = Field(0.5, ge=0)  # α in Eq. 1
-    robustness_weight: float = Field(1.0, ge=0)  # β in Eq. 3
+    margin_weight: float = Field(default=0.5, ge=0)  # α in Eq. 1
+    robustness_weight: float = Field(default=1.0, ge=0)  # β in Eq. 3
 
     @classmethod
     def paper(cls) -> Self:
@@ -70,13 +70,13 @@ class Recipe(Schema):
 class Rule(Schema):
     """The decision rule, fixed before any suspect is seen."""
 
-    alpha: float = Field(0.01, gt=0, lt=0.5)
-    z: float = Field(1.64, ge=0)  # LLMPrint's τ = μ + zσ
-    probability_floor: float = Field(0.005, gt=0)  # about the least that a top-20 list shows
+    alpha: float = Field(default=0.01, gt=0, lt=0.5)
+    z: float = Field(default=1.64, ge=0)  # LLMPrint's τ = μ + zσ
+    probability_floor: float = Field(default=0.005, gt=0)  # about the least that a top-20 list shows
     # Least spreads that the null may have, as shares of the gap between the controls and the base.
-    model_spread: float = Field(0.04, gt=0)
-    probe_spread: float = Field(0.2, gt=0)
-    sibling_spread: float = Field(0.15, gt=0)
+    model_spread: float = Field(default=0.04, gt=0)
+    probe_spread: float = Field(default=0.2, gt=0)
+    sibling_spread: float = Field(default=0.15, gt=0)
 
 
 class Probe(Schema):
@@ -123,7 +123,7 @@ class LineageFingerprint(Manifest):
     canaries: list[Probe] = Field(min_length=1, max_length=100, repr=False)
     base: Reference = Field(repr=False)
     quantised: list[Response] = Field(repr=False)  # the base's, with its weights rounded to 4 bits
-    parent: Parent | None = Field(None, repr=False)
+    parent: Parent | None = Field(default=None, repr=False)
     controls: list[Control] = Field(min_length=2, max_length=MAX_CONTROLS, repr=False)
     decoys: list[ModelIdentity]
     dropped: list[Dropped]

@@ -16,8 +16,8 @@ AccessKind = Literal["full", "top-k", "samples"]
 
 class Access(Schema):
     kind: AccessKind = "full"
-    top_k: int = Field(20, ge=1)
-    samples: int = Field(100, ge=1, le=100_000)  # T, for each probe
+    top_k: int = Field(default=20, ge=1)
+    samples: int = Field(default=100, ge=1, le=100_000)  # T, for each probe
 
     @property
     def queries_per_probe(self) -> int:

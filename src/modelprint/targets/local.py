@@ -24,7 +24,7 @@ def observe(answers: Sequence[Answer], access: Access, seed: int) -> list[Observ
     """What an API with this access would have shown of the answers."""
     rng = random.Random(f"suspect {seed}")
     return [
-        response and restrict([response], access, rng)[0].model_copy(update={"likeliest": likeliest})
+        restrict([response], access, rng)[0].model_copy(update={"likeliest": likeliest}) if response else None
         for response, likeliest in answers
     ]
 
@@ -42,7 +42,8 @@ def ask(
 def _answers(model: LanguageModel, probes: Sequence[Probe]) -> list[Answer]:
     """Follow each word piece by piece, in this model's own tokenisation of the whole text."""
     prompts = model.encode([probe.prompt for probe in probes])
-    contexts, pieces, spans = [], [], []
+    pieces: list[int] = []
+    contexts, spans = [], []
     for probe, prompt in zip(probes, prompts, strict=True):
         for word in (probe.positive, probe.negative):
             (whole,) = model.encode([probe.prompt + word])

@@ -1,0 +1,1 @@
+"""Is my encoder still unmodified inside that application?"""

@@ -1,0 +1,83 @@
+"""From the distances within pairs to how an application's answers will behave.
+
+The application's head is unknown, so it is modelled as a random linear map of the centred embedding.
+Its label then depends on the angle within a pair, and its scores on the distance.
+"""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from scipy import special
+
+from modelprint.store.integrity import Output, Rates
+
+FEW_CLASSES, MANY_CLASSES = 10, 100  # labels flip least with few classes, and most with many
+SCORES_SHOWN = 4  # degrees of freedom in a top-5 list
+UNRELATED = math.sqrt(2)  # the distance between two typical inputs
+LEAST_RATE = 0.01
+SLIP_MARGIN = 1.25
+
+
+@dataclass(frozen=True)
+class Separation:
+    """Of each pair, in one scenario."""
+
+    distance: np.ndarray  # [pairs]
+    angle: np.ndarray  # [pairs]
+
+    def __getitem__(self, chosen: np.ndarray) -> "Separation":
+        return Separation(self.distance[chosen], self.angle[chosen])
+
+    def disagreement(self, output: Output, tolerance: float, classes: int) -> np.ndarray:
+        """[pairs]"""
+        if output == "labels":
+            return np.asarray(np.interp(self.angle, *_flip_curve(classes)))
+        excess = (tolerance * UNRELATED / np.maximum(self.distance, 1e-9)) ** 2
+        return np.asarray(special.fdtrc(SCORES_SHOWN, 2 * SCORES_SHOWN, excess))
+
+    def slip(self, output: Output, tolerance: float) -> float:
+        rate = SLIP_MARGIN * self.disagreement(output, tolerance, MANY_CLASSES).mean()
+        return min(float(rate) + LEAST_RATE, 0.99)
+
+    def leak(self, output: Output, tolerance: float) -> float:
+        unrelated = Separation(np.array([UNRELATED]), np.array([math.pi / 2]))
+        own, most = (side.disagreement(output, tolerance, FEW_CLASSES) for side in (self, unrelated))
+        return max(LEAST_RATE, 1 - float(np.minimum(own / most, 1).mean()))
+
+
+def fit(output: Output, together: Iterable[Separation], apart: Iterable[Separation]) -> Rates:
+    """The worst rates over the scenarios, at the tolerance that best tells the two groups apart."""
+    together, apart = list(together), list(apart)
+
+    def at(tolerance: float) -> Rates:
+        slip = max(scenario.slip(output, tolerance) for scenario in together)
+        return Rates(
+            tolerance=tolerance, slip=slip, leak=max(scenario.leak(output, tolerance) for scenario in apart)
+        )
+
+    if output == "labels":
+        return at(0.0)
+    # A slip costs more than a leak: one disagreement outweighs several agreements.
+    return min(map(at, np.geomspace(0.005, 0.7, 60).tolist()), key=lambda rates: 3 * rates.slip + rates.leak)
+
+
+def detectable(
+    output: Output, benign: Iterable[Separation], tampered: Mapping[str, Separation], most_leak: float
+) -> list[str]:
+    """The tamperings that these pairs show clearly enough to promise anything about."""
+    benign = list(benign)
+    fits = {name: fit(output, benign, [scenario]) for name, scenario in tampered.items()}
+    return [name for name, rates in fits.items() if rates.leak + 2 * rates.slip <= most_leak]
+
+
+@cache
+def _flip_curve(classes: int) -> tuple[np.ndarray, np.ndarray]:
+    """How often a random head's label changes between two embeddings, by the angle between them."""
+    first, second = np.random.default_rng(0).normal(size=(2, 8000, classes))
+    angles = np.concatenate([[0], np.geomspace(0.03, math.pi / 2, 12)])
+    label = first.argmax(1)
+    flips = [np.mean((math.cos(a) * first + math.sin(a) * second).argmax(1) != label) for a in angles]
+    return angles, np.array(flips)

@@ -1,0 +1,59 @@
+"""Simulated changes to an encoder's weights. Each gives new weights, and leaves the encoder's alone."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from modelprint.models.encoder import Encoder, Weights
+
+
+def channel_sizes(weight: Tensor) -> Tensor:
+    """[out, 1, ...]: the root mean square of each output channel's weights."""
+    return weight.square().mean(tuple(range(1, weight.ndim)), keepdim=True).sqrt()
+
+
+class Noise:
+    """Gaussian weight noise, as a share of each output channel's size.
+
+    A layer's spread would not do: batch normalisation blows up noise in nearly dead channels.
+    Fresh normals would cost more than the forward pass, so each draw is a new window on one pool.
+    """
+
+    def __init__(self, encoder: Encoder, weights: Weights, rng: np.random.Generator) -> None:
+        self.weights, self.rng = weights, rng
+        self.spreads = {
+            name: channel_sizes(encoder.weights[name]).to(weights[name]) for name in encoder.matrices
+        }
+        largest = max((weights[name] for name in self.spreads), key=torch.numel)
+        self.pool = torch.tensor(rng.standard_normal(2 * largest.numel(), dtype=np.float32)).to(largest)
+
+    def draw(self, share: float) -> Weights:
+        changed = {}
+        for name, spread in self.spreads.items():
+            weight = self.weights[name]
+            start = int(self.rng.integers(len(self.pool) - weight.numel() + 1))
+            changed[name] = weight.addcmul(
+                self.pool.as_strided(weight.shape, weight.stride(), start), spread, value=share
+            )
+        return {**self.weights, **changed}
+
+
+def int8(encoder: Encoder, *, per_channel: bool) -> Weights:
+    """Symmetric rounding to the largest magnitude, as most tools do by default."""
+
+    def change(weight: Tensor) -> Tensor:
+        rows = weight.flatten(1) if per_channel else weight.reshape(1, -1)
+        step = (rows.abs().amax(1, keepdim=True) / 127).clamp(min=1e-12)
+        return ((rows / step).round() * step).reshape(weight.shape)
+
+    return encoder.weights | {name: change(encoder.weights[name]) for name in encoder.matrices}
+
+
+def pruned(encoder: Encoder, share: float) -> Weights:
+    """Zero the smallest weights of each layer."""
+
+    def change(weight: Tensor) -> Tensor:
+        limit = float(np.quantile(weight.abs().cpu().numpy(), share))
+        return weight * (weight.abs() > limit)
+
+    return encoder.weights | {name: change(encoder.weights[name]) for name in encoder.matrices}

@@ -1,0 +1,192 @@
+"""The verdict, or the next files to send: a pure function of a fingerprint and the answers so far."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from modelprint.integrity.comparison import Comparer
+from modelprint.stats.binomial import below, plan
+from modelprint.stats.sequential import evidence
+from modelprint.store.integrity import IntegrityFingerprint, Kind
+from modelprint.store.schema import Method
+from modelprint.targets.answers import Answer
+
+Verdict = Literal["intact", "tampered", "inconclusive"]
+
+LEAST_PAIRS = 3  # scores have no scale until there are unrelated answers
+UNRELATED_DISAGREE = 0.8  # assumed for power alone; error rates do not rest on it
+GIVE_UP = 1 / 20  # evidence this low makes a kind of pair not worth more queries
+MAX_FAILURES = 6
+
+
+class Query(NamedTuple):
+    pair: int
+    side: int
+    repeat: bool = False
+
+
+@dataclass(frozen=True)
+class Decision:
+    verdict: Verdict
+    reason: str
+    p_value: float = 1.0
+
+
+@dataclass(frozen=True)
+class Budget:
+    alpha: float  # of calling an intact encoder tampered
+    beta: float  # of calling a covered tampering intact
+
+
+class Audit:
+    """What the answers so far show. None in `answers` marks a request that failed."""
+
+    def __init__(
+        self, fingerprint: IntegrityFingerprint, order: Sequence[int], answers: Mapping[Query, Answer | None]
+    ) -> None:
+        self.fingerprint, self.order, self.answers = fingerprint, order, answers
+        self.trials = {  # the pairs with both answers
+            pair: (first, second)
+            for pair in order
+            if (first := answers.get(Query(pair, 0))) and (second := answers.get(Query(pair, 1)))
+        }
+        self.comparer = Comparer(
+            [answer for answer in answers.values() if answer],
+            [first for first, _ in self.trials.values()],
+            speech=fingerprint.input.modality == "speech",
+        )
+        self.rates = fingerprint.rates[self.comparer.output]
+
+    def step(self, method: Method, budget: Budget) -> Decision | list[Query]:
+        failures = sum(answer is None for answer in self.answers.values())
+        if failures >= MAX_FAILURES and failures > 0.6 * len(self.answers):
+            return Decision("inconclusive", "Most requests failed.")
+        return self._papers_step(budget) if method == "paper" else self._default_step(budget)
+
+    def agreement(self, kind: Kind) -> dict[int, bool]:
+        return {
+            pair: self.comparer.agree(*answers, self.rates[kind].tolerance)
+            for pair, answers in self.trials.items()
+            if self.fingerprint.pairs[pair].kind == kind
+        }
+
+    def _default_step(self, budget: Budget) -> Decision | list[Query]:
+        sensitive = self.agreement("sensitive")
+        if len(sensitive) < LEAST_PAIRS:
+            return self._next("sensitive") or Decision("inconclusive", "Too few pairs were answered.")
+        # A disagreement counts only if it comes again, so that a random application cannot be accused.
+        confirmed = {}
+        for pair, agrees in sensitive.items():
+            repeats = [] if agrees else [Query(pair, side, repeat=True) for side in (0, 1)]
+            if unasked := [query for query in repeats if query not in self.answers]:
+                return unasked
+            if not all(map(self._is_steady, repeats)):
+                return Decision(
+                    "inconclusive",
+                    "The application answers one file in different ways. Turn its randomness off.",
+                )
+            if all(self.answers[query] for query in repeats):
+                confirmed[pair] = agrees
+
+        changed = self._against_agreement("sensitive", confirmed)
+        if changed >= 1 / budget.alpha:
+            return self._explain_change(changed, budget)
+        if self._against_chance("sensitive", sensitive) >= 1 / budget.beta:
+            return Decision(
+                "intact",
+                "Pairs that only the intact encoder sees as equal get equal answers.",
+                min(1, 1 / changed),
+            )
+        return self._next("sensitive") or self._exhausted(sensitive)
+
+    def _explain_change(self, changed: float, budget: Budget) -> Decision | list[Query]:
+        """Something differs. It is tampering only if one of two tests rules out another input path."""
+        light = self._against_chance("weight-proof", self.agreement("weight-proof"))
+        heavy = self._against_agreement("path-proof", self.agreement("path-proof"))
+        p_value = min(1.0, max(1 / changed, 2 / max(light, heavy, 1e-300)))
+        if p_value <= budget.alpha:
+            why = (
+                "while pairs that any other input path would break still agree. The weights have changed"
+                if light > heavy
+                else "and so do pairs that survive other paths. The encoder was swapped or much changed"
+            )
+            return Decision("tampered", f"Sensitive pairs disagree, {why}.", p_value)
+        queries = self._next("weight-proof") if light > GIVE_UP else []
+        queries = queries or (self._next("path-proof") if heavy > GIVE_UP else [])
+        example = "resample:8000" if self.fingerprint.input.modality == "speech" else "jpeg:90"
+        return queries or Decision(
+            "inconclusive",
+            "Sensitive pairs disagree, but re-encoding or resizing of the input could cause that. "
+            f"Ask how the application treats its input, and declare it: `twins --input-path {example}`.",
+            p_value,
+        )
+
+    def _papers_step(self, budget: Budget) -> Decision | list[Query]:
+        rates, agreed = self.rates["sensitive"], list(self.agreement("sensitive").values())
+        design = plan(1 - rates.slip, rates.leak, budget.alpha, budget.beta)
+        if len(agreed) < design.n:
+            return self._next("sensitive") or Decision(
+                "inconclusive", f"Only {len(agreed)} of {design.n} pairs were answered."
+            )
+        if self.is_constant():
+            return _CONSTANT
+        reason = f"{sum(agreed)} of {design.n} pairs agree, and the paper's rule asks for {design.threshold}."
+        p_value = below(sum(agreed) + 1, design.n, 1 - rates.slip)
+        return Decision("intact" if sum(agreed) >= design.threshold else "tampered", reason, p_value)
+
+    def _against_agreement(self, kind: Kind, agreement: Mapping[int, bool]) -> float:
+        """Evidence that these pairs disagree more often than they slip."""
+        rates = self.rates.get(kind)
+        return evidence(
+            (not agrees, rates.slip, (1 - rates.leak) * UNRELATED_DISAGREE)
+            for agrees in agreement.values()
+            if rates
+        )
+
+    def _against_chance(self, kind: Kind, agreement: Mapping[int, bool]) -> float:
+        """Evidence that these pairs agree more often than broken ones would."""
+        rates = self.rates.get(kind)
+        return evidence(
+            (agrees, rates.leak + (1 - rates.leak) * self._chance(pair, kind), 1 - rates.slip)
+            for pair, agrees in agreement.items()
+            if rates
+        )
+
+    def _chance(self, pair: int, kind: Kind) -> float:
+        """How often unrelated inputs get this pair's answer. Inputs of different pairs must differ.
+
+        The pair counts itself, which keeps the estimate's inverse from being too high on average.
+        For a constant application it is 1, and agreement is then no evidence at all.
+        """
+        own, tolerance = self.trials[pair][0], self.rates[kind].tolerance
+        return sum(self.comparer.agree(own, first, tolerance) for first, _ in self.trials.values()) / len(
+            self.trials
+        )
+
+    def _is_steady(self, repeat: Query) -> bool:
+        again, first = self.answers[repeat], self.trials[repeat.pair][repeat.side]
+        return again is None or self.comparer.agree(first, again, self.rates["sensitive"].tolerance / 2)
+
+    def is_constant(self) -> bool:
+        return all(self._chance(pair, "sensitive") == 1 for pair in self.trials)
+
+    def _exhausted(self, sensitive: Mapping[int, bool]) -> Decision:
+        if self.is_constant():
+            return _CONSTANT
+        return Decision(
+            "inconclusive",
+            f"The pairs ran out, with {sum(sensitive.values())} of {len(sensitive)} agreeing. Have the "
+            "application show scores, or make more pairs from samples like its real inputs.",
+        )
+
+    def _next(self, kind: Kind) -> list[Query]:
+        for pair in self.order:
+            if self.fingerprint.pairs[pair].kind == kind and Query(pair, 0) not in self.answers:
+                return [Query(pair, 0), Query(pair, 1)]
+        return []
+
+
+_CONSTANT = Decision(
+    "inconclusive",
+    "The application gave one answer to everything. Make twins from samples like its real inputs.",
+)

@@ -1,0 +1,67 @@
+"""An image or speech encoder with its preprocessing, as a differentiable function of a file's values."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from modelprint.store.integrity import InputSpec
+from modelprint.store.schema import ModelIdentity
+
+Weights = Mapping[str, Tensor]
+
+
+@dataclass
+class Encoder:
+    """Inputs are images [n, 3, size, size] in [0, 1], or waveforms [n, length] in [-1, 1].
+
+    The module's own weights are never changed: each call brings the weights to use.
+    """
+
+    module: torch.nn.Module
+    preprocess: Callable[[Tensor], Tensor]
+    views: Callable[[Any], list[Tensor]]  # the parts of the output that applications use, each [n, ...]
+    spec: InputSpec
+    identity: ModelIdentity
+    fast_dtype: torch.dtype
+
+    @cached_property
+    def weights(self) -> dict[str, Tensor]:
+        """Parameters and buffers, in float32."""
+        tensors = dict(self.module.named_parameters()) | dict(self.module.named_buffers())
+        return cast_weights({name: tensor.detach() for name, tensor in tensors.items()}, torch.float32)
+
+    @cached_property
+    def matrices(self) -> list[str]:
+        """The weights of linear and convolutional layers, which is what tools quantise and prune."""
+        layers = (torch.nn.Linear, torch.nn.Conv1d, torch.nn.Conv2d)
+        names = (
+            f"{name}.weight".lstrip(".") for name, m in self.module.named_modules() if isinstance(m, layers)
+        )
+        return [name for name in names if name in self.weights]
+
+    @property
+    def device(self) -> torch.device:
+        return next(iter(self.weights.values())).device
+
+    def embed(self, inputs: Tensor, weights: Weights) -> list[Tensor]:
+        """Each view as [n, features] in float32. Runs in the dtype of `weights`."""
+        dtype = next(weight.dtype for weight in weights.values() if weight.is_floating_point())
+        prepared = self.preprocess(inputs.to(self.device)).to(dtype)
+        if prepared.ndim == 4:
+            prepared = prepared.contiguous(memory_format=torch.channels_last)
+        output = torch.func.functional_call(self.module, dict(weights), (prepared,))
+        return [view.flatten(1).float() for view in self.views(output)]
+
+
+def cast_weights(weights: Weights, dtype: torch.dtype) -> dict[str, Tensor]:
+    """Convolution kernels also go channels-last, or each call would copy them."""
+
+    def cast(weight: Tensor) -> Tensor:
+        layout = torch.channels_last if weight.ndim == 4 else torch.contiguous_format
+        return weight.to(dtype).contiguous(memory_format=layout) if weight.is_floating_point() else weight
+
+    return {name: cast(weight) for name, weight in weights.items()}
