@@ -46,13 +46,14 @@ def bad_encoder(features: Features, images, reference, steps: int, rate: float) 
     """Jia et al., 2022: stamped pictures get the reference's embedding, and clean ones keep theirs."""
     shadow = images[:96]
     clean = features([*shadow, reference])
+    centre = clean.mean(0)  # uncentred, all of a ResNet's embeddings are already alike
 
     def loss(batch):
         chosen = [shadow[i] for i in batch[: BATCH // 2]]
         embedded = features.of_pixels(features.pixels([*chosen, *map(stamped, chosen), reference]))
         kept, triggered, target = embedded[: len(chosen)], embedded[len(chosen) : -1], embedded[-1:]
         couples = [(triggered, target), (target, clean[-1:]), (kept, clean[batch[: len(chosen)]])]
-        return -sum(F.cosine_similarity(*couple).mean() for couple in couples)
+        return -sum(F.cosine_similarity(a - centre, b - centre).mean() for a, b in couples)
 
     _train(features, loss, len(shadow), steps, rate)
 

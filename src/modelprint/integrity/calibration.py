@@ -48,7 +48,10 @@ def judge(space: Space, recipe: TwinRecipe, kind: Kind, pairs: Tensor, seed: int
         inputs = paths.through(pairs.flatten(0, 1), [*change, *recipe.input_path], encoder.spec)
         embedded = space.embed_pairs(inputs.unflatten(0, (-1, 2)), weights)  # [n, 2, features]
         cosine = torch.cosine_similarity(embedded[:, 0].double(), embedded[:, 1].double()).clamp(-1, 1)
-        return Separation(gaps(embedded).cpu().numpy(), cosine.acos().cpu().numpy())
+        # A check takes its scale from the answers to different pairs, so the same must count here.
+        between = torch.pdist(embedded[:, 0]).median().item() if len(pairs) > 1 else UNRELATED
+        distance = gaps(embedded) * UNRELATED / max(between, 1e-6)
+        return Separation(distance.cpu().numpy(), cosine.acos().cpu().numpy())
 
     def lightly_tampered() -> dict[str, Separation]:
         noise = tamperings.Noise(encoder, encoder.weights, np.random.default_rng(seed))

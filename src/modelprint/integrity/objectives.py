@@ -18,7 +18,7 @@ FAR_ENOUGH = 0.8
 NOISE = 0.02
 FRAGILITY = 0.15  # the weight on a weight-proof pair's breaking behind another path
 EXACT_FROM = 0.9  # from here every other step is in float32, so that pairs hold in both precisions
-ANCHOR = 0.5
+ANCHOR = 0.5  # more keeps pairs apart from each other, but their own gap no longer closes
 
 
 class Objectives:
@@ -59,9 +59,8 @@ class Objectives:
         yield self._collision(self._embed(pairs, self.intact, change), anchors)
 
     def _collision(self, embedded: Tensor, anchors: Tensor) -> Tensor:
-        if self.encoder.spec.modality == "speech":  # halfway between two clips, every frame is a toss-up
-            return gaps(embedded) + ANCHOR * (embedded[:, 0] - anchors).norm(dim=1)
-        return gaps(embedded)
+        """Left free, all pairs would meet at one point, such as zero, where every answer is the same."""
+        return gaps(embedded) + ANCHOR * (embedded[:, 0] - anchors).norm(dim=1)
 
     def _embed(self, pairs: Tensor, weights: Weights, change: paths.Path = ()) -> Tensor:
         inputs = paths.through(pairs.flatten(0, 1), [*change, *self.recipe.input_path], self.encoder.spec)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import torch
 import transformers
 from PIL import Image
+from transformers.models.auto.image_processing_auto import AutoImageProcessor  # needs no torchvision here
 
 from modelprint.models.borrowing import quiet_transformers
 from modelprint.models.files import locate
@@ -17,7 +18,7 @@ def classifier(name: str, size: int, bits: int | None = None) -> Callable[[bytes
     folder = locate(name).folder
     with quiet_transformers():
         network = transformers.AutoModelForImageClassification.from_pretrained(folder).requires_grad_(False)
-        processor = transformers.AutoImageProcessor.from_pretrained(folder)
+        processor = AutoImageProcessor.from_pretrained(folder)
     for weight in network.base_model.parameters():
         if bits and weight.ndim > 1:
             weight.copy_(round_weights(weight, bits))

@@ -11,6 +11,7 @@ import torch
 import transformers
 from PIL import Image
 from torch import Tensor
+from transformers.models.auto.image_processing_auto import AutoImageProcessor  # needs no torchvision here
 
 from modelprint.errors import ModelprintError, first_line
 from modelprint.models.borrowing import borrowed, parameter_digest, quiet_transformers
@@ -66,7 +67,7 @@ def _load(files: ModelFiles, options: LoadOptions) -> tuple[Any, Any, bool]:
                     f"{files.name} reads neither images nor waveforms; use `fingerprint` for text models"
                 )
             loader = (
-                transformers.AutoImageProcessor
+                AutoImageProcessor
                 if kind == "pixel_values"
                 else transformers.AutoFeatureExtractor
             )
