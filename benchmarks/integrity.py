@@ -108,10 +108,10 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--size", type=int, help="as given to `twins`")
     parser.add_argument("--swap", default="facebook/dinov2-small")
-    parser.add_argument("--examples", type=int, default=1000, help="to train each head on")
+    parser.add_argument("--examples", type=int, default=600, help="to train each head on")
     parser.add_argument("--heads", type=int, default=10, help="for each data set")
     parser.add_argument("--backdoor-steps", type=int, default=60)
-    parser.add_argument("--backdoor-rate", type=float, default=5e-5)
+    parser.add_argument("--backdoor-rate", type=float, default=2e-4)
     arguments = parser.parse_args()
 
     made = modelprint.load(arguments.fingerprint)

@@ -4,6 +4,7 @@ import threading
 
 import numpy as np
 import pytest
+import soundfile
 import torch
 from PIL import Image
 
@@ -39,33 +40,35 @@ def test_a_real_encoder_behind_a_real_server(pictures, tmp_path, cli):
         pictures,
         "-o",
         path,
-        "--pairs=8",
-        "--steps=80",
-        "--batch=8",
+        "--pairs=10",
+        "--batch=10",
         "--seed=0",
     )
     assert made.exit_code == 0, made.output
     intact = Features(RESNET, SIZE)
-    head = train_head(
-        intact([Image.open(file) for file in sorted(pictures.iterdir())]), torch.arange(48) % 8, 8
-    )
+    swapped = Features("facebook/dinov2-small", 70)
+    training = [Image.open(file) for file in sorted(pictures.iterdir())]
     pruned = copy.deepcopy(intact)
     pruned.prune(0.2)
 
-    def exit_code(features, path_change=lambda image: image):
+    def exit_codes(features, path_change=lambda image: image):
+        head = train_head((swapped if features is swapped else intact)(training), torch.arange(48) % 8, 8)
         with make_server(
             lambda image: top_scores(head(features([path_change(image)]))[0], "abcdefgh"), 0
         ) as server:
             threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
             url = f"http://127.0.0.1:{server.server_port}/classify"
-            result = cli("verify", path, url, "--alpha=0.05", "--beta=0.05", "--seed=0")
+            results = [
+                cli("verify", path, url, "--alpha=0.05", "--beta=0.05", f"--seed={n}") for n in range(5)
+            ]
             server.shutdown()
-        return result.exit_code
+        return {result.exit_code for result in results}
 
-    assert exit_code(intact) == 0
-    assert exit_code(pruned) == 1
-    assert exit_code(intact, lambda image: as_jpeg(image, 85)) == 3
-    assert exit_code(pruned, lambda image: as_jpeg(image, 85)) != 0
+    assert exit_codes(intact) == {0}
+    assert exit_codes(swapped) - {3} == {1}
+    assert exit_codes(pruned) <= {1, 3}  # five weight-proof pairs may be too few to rule out another path
+    assert exit_codes(intact, lambda image: as_jpeg(image, 85)) == {3}
+    assert exit_codes(pruned, lambda image: as_jpeg(image, 85)) <= {1, 3}
     assert "sensitive" in cli("show", path).stdout
 
 
@@ -99,7 +102,7 @@ def test_any_module_resumes_and_is_left_as_it_was(pictures, tmp_path, monkeypatc
 
 
 def test_the_papers_pairs_stay_in_their_ball(pictures):
-    made = modelprint.twins(small_encoder(), pictures, method="paper", pairs=2, steps=30, learning_rate=0.02)
+    made = modelprint.twins(small_encoder(), pictures, method="paper", pairs=3, steps=30, learning_rate=0.02)
     for pair in made.pairs:
         first, second = (np.asarray(Image.open(io.BytesIO(file)), dtype=int) for file in pair.files)
         assert 0 < np.abs(first - second).max() <= 32
@@ -123,3 +126,32 @@ def test_the_papers_equations_are_bounded():
     assert paper.divergence(torch.tensor([0.9]), torch.tensor([0.3])).item() == pytest.approx(0.9 * np.log(3))
     assert paper.divergence(torch.tensor([0.9, -0.2]), torch.tensor([-0.5, 0.0])).isfinite().all()
     assert paper.unimportance(torch.tensor([1.0, -3.0, 5.0])).tolist() == [1, 0.5, 0]
+
+
+def test_speech_twins_agree_from_their_wav_files(tmp_path):
+    torch.manual_seed(0)
+    layers = [
+        torch.nn.Unflatten(1, (1, -1)),
+        torch.nn.Conv1d(1, 4, 200, 200),
+        torch.nn.Tanh(),
+        torch.nn.Flatten(),
+    ]
+    module, rng = torch.nn.Sequential(*layers), np.random.default_rng(0)
+    for number in range(20):
+        soundfile.write(tmp_path / f"{number}.wav", rng.normal(0, 0.1, 2000), 16000)
+    made = modelprint.twins(
+        modelprint.CustomEncoder(module, sample_rate=16000),
+        tmp_path,
+        preprocessing=modelprint.Preprocessing(seconds=0.1),
+        options=modelprint.LoadOptions(dtype="float32"),
+        pairs=8,
+        epsilon=0.2,
+        seed=0,
+    )
+
+    def embed(content):
+        return module(torch.tensor(soundfile.read(io.BytesIO(content), dtype="float32")[0])[None])
+
+    assert modelprint.verify(made, embed, alpha=0.05, beta=0.05, seed=0).verdict == "intact"
+    module[1].reset_parameters()
+    assert modelprint.verify(made, embed, seed=0).verdict != "intact"

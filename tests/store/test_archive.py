@@ -2,6 +2,7 @@ import json
 import os
 import zipfile
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -22,6 +23,12 @@ def test_a_fingerprint_round_trips_in_a_private_file(tiny_print, tmp_path):
     modelprint.save(tiny_print, tmp_path / "a.mpf")
     assert modelprint.load(tmp_path / "a.mpf") == tiny_print
     assert (tmp_path / "a.mpf").stat().st_mode & 0o777 == 0o600
+
+
+def test_stored_twins_keep_opening():
+    made = modelprint.load(Path(__file__).parents[1] / "fixtures" / "integrity-v1.mpf")
+    assert (made.encoder.name, made.count("sensitive")) == ("microsoft/resnet-50", 6)
+    assert all(file.startswith(b"\x89PNG") for pair in made.pairs for file in pair.files)
 
 
 def test_a_failed_write_keeps_the_old_file(tiny_print, tmp_path, monkeypatch):

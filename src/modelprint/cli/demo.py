@@ -21,12 +21,13 @@ SUSPECTS = {
     "HuggingFaceTB/SmolLM2-360M-Instruct": "the same maker, data and tokenizer, but another training run",
 }
 ENCODER, SIZE = "microsoft/resnet-50", 64
+CLASSIFIERS = {ENCODER: SIZE, "google/vit-base-patch16-224": 224}
 
 
 def demo(device: Device = "auto") -> None:
     """Ask both questions of small public models."""
     reporter, options = ConsoleReporter(), modelprint.LoadOptions(device)
-    reporter.note("The first run downloads about 4.4 GB.")
+    reporter.note("The first run downloads about 4.7 GB.")
     _lineage(options, reporter)
     _integrity(options, reporter)
 
@@ -59,11 +60,10 @@ def _integrity(options: "modelprint.LoadOptions", reporter: ConsoleReporter) -> 
             folder,
             preprocessing=small,
             pairs=8,
-            steps=80,
             batch=8,
             options=options,
             reporter=reporter,
         )
-    for bits, change in ((None, "the intact encoder"), (6, "the encoder with 6-bit weights")):
-        say("", f"Checking a classifier that holds {change}.")
-        say(*describe(modelprint.verify(made, classifier(ENCODER, SIZE, bits), alpha=0.05, beta=0.05)))
+    for name, size in CLASSIFIERS.items():
+        say("", f"Checking a classifier that is built on {name}.")
+        say(*describe(modelprint.verify(made, classifier(name, size), alpha=0.05, beta=0.05)))

@@ -22,6 +22,7 @@ from modelprint.integrity.paper import PaperObjective, published_rates
 from modelprint.integrity.samples import read_samples
 from modelprint.integrity.search import annealed, descend
 from modelprint.integrity.space import Space
+from modelprint.integrity.verdict import LEAST_PAIRS
 from modelprint.models.encoder import Encoder
 from modelprint.models.encoder_loading import open_encoder
 from modelprint.models.options import EncoderLike, LoadOptions, Preprocessing
@@ -143,12 +144,14 @@ class Maker:
         rates: dict[Output, dict[Kind, Rates]] = {output: {} for output in OUTPUTS}
         covered: dict[Output, list[str]] = {}
         for kind in KINDS:
-            pairs, judgement = self._judged(kind)
+            pairs, judgement = self._judged(kind, [pair for pair in kept if pair.kind == "sensitive"])
             good = judgement.good()
             self.reporter.note(f"Kept {good.sum()} of {len(pairs)} {kind} pairs.")
+            if kind == "sensitive" and good.sum() < LEAST_PAIRS:
+                raise ModelprintError(
+                    "too few sensitive pairs were good enough; raise --steps, --pairs or --epsilon"
+                )
             if not good.any():
-                if kind == "sensitive":
-                    raise ModelprintError("no sensitive pair was good enough; raise --steps or --epsilon")
                 continue
             kept += [pair for pair, passes in zip(pairs, good, strict=True) if passes]
             for output in OUTPUTS:
@@ -164,7 +167,7 @@ class Maker:
     def space(self) -> Space:
         return Space(self.encoder, paths.through(self.samples, self.recipe.input_path, self.encoder.spec))
 
-    def _judged(self, kind: Kind) -> tuple[list[Pair], Judgement]:
+    def _judged(self, kind: Kind, sensitive: list[Pair]) -> tuple[list[Pair], Judgement]:
         recipe, spec, number = self.recipe, self.encoder.spec, KINDS.index(kind)
         objectives = Objectives(self.space, recipe, kind, np.random.default_rng([self.seed, number]))
         steps = math.ceil(EFFORT[kind].steps * recipe.steps)
@@ -183,10 +186,15 @@ class Maker:
 
         pairs = self._batches(kind, range(math.ceil(EFFORT[kind].pairs * recipe.pairs)), steps, search)
         with self.reporter.stage(f"Judging {kind}", 1) as advance:
-            decoded = np.array([[media.decode(content, spec) for content in pair.files] for pair in pairs])
-            judgement = judge(self.space, recipe, kind, torch.tensor(decoded), self.seed)
+            decoded = [self._decoded(group) for group in (pairs, sensitive or pairs)]
+            judgement = judge(self.space, recipe, kind, decoded[0], decoded[1], self.seed)
             advance(1)
         return pairs, judgement
+
+    def _decoded(self, pairs: list[Pair]) -> Tensor:
+        return torch.tensor(
+            np.array([[media.decode(file, self.encoder.spec) for file in p.files] for p in pairs])
+        )
 
     def _couple(self, number: int) -> tuple[int, int]:
         """Two samples that the encoder sees as unlike, so that another encoder will too."""

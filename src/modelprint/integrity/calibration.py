@@ -14,6 +14,9 @@ from modelprint.models.encoder import Weights, cast_weights
 from modelprint.store.integrity import Kind, Output, Rates, TwinRecipe
 
 SWAP = "a swapped encoder"
+SCALE_PAIRS = 8
+# Path-proof pairs gather where real heads are undecided, and slip more than the model says.
+PATH_MARGIN = 2.0
 MOST_LEAK = {"labels": 0.75, "scores": 0.35}
 
 
@@ -33,6 +36,8 @@ class Judgement:
     def rates(self, kind: Kind, output: Output, kept: np.ndarray) -> tuple[Rates, list[str]]:
         """The rates of the kept pairs, and the scenarios that their leak covers."""
         together = [scenario[kept] for scenario in self.together.values()]
+        if kind == "path-proof":
+            together = [Separation(PATH_MARGIN * s.distance, PATH_MARGIN * s.angle) for s in together]
         apart = {name: scenario[kept] for name, scenario in self.apart.items()}
         if kind == "sensitive":
             covered = detectable(output, together, apart, MOST_LEAK[output])
@@ -40,17 +45,23 @@ class Judgement:
         return fit(output, together, apart.values()), sorted(apart)
 
 
-def judge(space: Space, recipe: TwinRecipe, kind: Kind, pairs: Tensor, seed: int) -> Judgement:
-    """`pairs` [n, 2, ...] are decoded from their files."""
+def judge(
+    space: Space, recipe: TwinRecipe, kind: Kind, pairs: Tensor, sensitive: Tensor, seed: int
+) -> Judgement:
+    """`pairs` [n, 2, ...] are decoded from their files, and so are the `sensitive` ones."""
     encoder = space.encoder
 
+    def embed(inputs: Tensor, weights: Weights, change: paths.Path) -> Tensor:
+        return space.embed_all(paths.through(inputs, [*change, *recipe.input_path], encoder.spec), weights)
+
     def measure(weights: Weights, change: paths.Path = ()) -> Separation:
-        inputs = paths.through(pairs.flatten(0, 1), [*change, *recipe.input_path], encoder.spec)
-        embedded = space.embed_pairs(inputs.unflatten(0, (-1, 2)), weights)  # [n, 2, features]
+        embedded = embed(pairs.flatten(0, 1), weights, change).unflatten(0, (-1, 2))  # [n, 2, features]
         cosine = torch.cosine_similarity(embedded[:, 0].double(), embedded[:, 1].double()).clamp(-1, 1)
-        # A check takes its scale from the answers to different pairs, so the same must count here.
-        between = torch.pdist(embedded[:, 0]).median().item() if len(pairs) > 1 else UNRELATED
-        distance = gaps(embedded) * UNRELATED / max(between, 1e-6)
+        # A check takes its scale from the answers to different sensitive pairs, so the same counts here.
+        unrelated = (
+            embedded[:, 0] if kind == "sensitive" else embed(sensitive[:SCALE_PAIRS, 0], weights, change)
+        )
+        distance = gaps(embedded) * UNRELATED / torch.pdist(unrelated).median().clamp(min=1e-6)
         return Separation(distance.cpu().numpy(), cosine.acos().cpu().numpy())
 
     def lightly_tampered() -> dict[str, Separation]:

@@ -178,7 +178,7 @@ def _caveats(
         "The error rates come from simulated heads on this encoder, and assume that the pairs are secret."
     ]
     if verdict == "intact":
-        covered = ", ".join(fingerprint.covered[output])
+        covered = "; ".join(fingerprint.covered[output])
         caveats.append(f"Misses are held to {budget.beta:.2g} for: {covered}. Smaller changes can pass.")
     if verdict == "tampered":
         harshest = (

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from modelprint.integrity import paths, tamperings
@@ -18,7 +19,8 @@ FAR_ENOUGH = 0.8
 NOISE = 0.02
 FRAGILITY = 0.15  # the weight on a weight-proof pair's breaking behind another path
 EXACT_FROM = 0.9  # from here every other step is in float32, so that pairs hold in both precisions
-ANCHOR = 0.5  # more keeps pairs apart from each other, but their own gap no longer closes
+ANCHOR = {"image": 0.2, "speech": 0.5}  # the pull towards the first clean input's embedding
+LEAST_ROOM = 0.02
 
 
 class Objectives:
@@ -59,8 +61,14 @@ class Objectives:
         yield self._collision(self._embed(pairs, self.intact, change), anchors)
 
     def _collision(self, embedded: Tensor, anchors: Tensor) -> Tensor:
-        """Left free, all pairs would meet at one point, such as zero, where every answer is the same."""
-        return gaps(embedded) + ANCHOR * (embedded[:, 0] - anchors).norm(dim=1)
+        first, gap = embedded[:, 0], gaps(embedded)
+        if self.kind == "sensitive":
+            # Left free, pairs all meet at one point, where every answer is the same and scores have no scale.
+            others = (first[:, None] - first[None]).norm(dim=2) + torch.eye(len(first), device=first.device)
+            gap = gap / others.amin(1).clamp(LEAST_ROOM, 1)
+        elif self.encoder.spec.modality == "image":
+            return gap  # the robust kinds close only if they are left free
+        return gap + ANCHOR[self.encoder.spec.modality] * (first - anchors).norm(dim=1)
 
     def _embed(self, pairs: Tensor, weights: Weights, change: paths.Path = ()) -> Tensor:
         inputs = paths.through(pairs.flatten(0, 1), [*change, *self.recipe.input_path], self.encoder.spec)

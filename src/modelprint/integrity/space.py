@@ -32,11 +32,10 @@ class Space:
         """[n, features]"""
         return self._place(self.encoder.embed(inputs, weights))
 
-    def embed_pairs(self, pairs: Tensor, weights: Weights) -> Tensor:
-        """[n, 2, ...] to [n, 2, features], without gradients."""
+    def embed_all(self, inputs: Tensor, weights: Weights) -> Tensor:
+        """The same in batches, without gradients."""
         with torch.no_grad():
-            found = [self.embed(batch, weights) for batch in pairs.flatten(0, 1).split(BATCH)]
-        return torch.cat(found).unflatten(0, (-1, 2))
+            return torch.cat([self.embed(batch, weights) for batch in inputs.split(BATCH)])
 
     def _place(self, views: list[Tensor]) -> Tensor:
         parts = zip(views, self._centres, self._scales, strict=True)

@@ -52,7 +52,11 @@ class Audit:
         }
         self.comparer = Comparer(
             [answer for answer in answers.values() if answer],
-            [first for first, _ in self.trials.values()],
+            [
+                first
+                for pair, (first, _) in self.trials.items()
+                if fingerprint.pairs[pair].kind == "sensitive"
+            ],
             speech=fingerprint.input.modality == "speech",
         )
         self.rates = fingerprint.rates[self.comparer.output]
@@ -159,9 +163,15 @@ class Audit:
         For a constant application it is 1, and agreement is then no evidence at all.
         """
         own, tolerance = self.trials[pair][0], self.rates[kind].tolerance
-        return sum(self.comparer.agree(own, first, tolerance) for first, _ in self.trials.values()) / len(
-            self.trials
-        )
+        # Robust pairs of different inputs often share one embedding, and so one set of scores.
+        others = [
+            first
+            for other, (first, _) in self.trials.items()
+            if other == pair
+            or self.comparer.output == "labels"
+            or self.fingerprint.pairs[other].kind == "sensitive"
+        ]
+        return sum(self.comparer.agree(own, first, tolerance) for first in others) / len(others)
 
     def _is_steady(self, repeat: Query) -> bool:
         again, first = self.answers[repeat], self.trials[repeat.pair][repeat.side]

@@ -66,11 +66,7 @@ def _load(files: ModelFiles, options: LoadOptions) -> tuple[Any, Any, bool]:
                 raise ModelprintError(
                     f"{files.name} reads neither images nor waveforms; use `fingerprint` for text models"
                 )
-            loader = (
-                AutoImageProcessor
-                if kind == "pixel_values"
-                else transformers.AutoFeatureExtractor
-            )
+            loader = AutoImageProcessor if kind == "pixel_values" else transformers.AutoFeatureExtractor
             processor = loader.from_pretrained(files.folder, **trust)
     except ModelprintError:
         raise
