@@ -1,6 +1,7 @@
 import copy
 import io
 import threading
+from functools import cache
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from PIL import Image
 import modelprint
 from examples.classifier_app import Features, as_jpeg, make_server, top_scores, train_head
 from modelprint.integrity import build, drawings, media, paper
+from modelprint.models.classifier import classifier
 from modelprint.models.encoder_loading import open_encoder
 
 RESNET, SIZE = "microsoft/resnet-50", 64
@@ -46,13 +48,12 @@ def test_a_real_encoder_behind_a_real_server(pictures, tmp_path, cli):
     )
     assert made.exit_code == 0, made.output
     intact = Features(RESNET, SIZE)
-    swapped = Features("facebook/dinov2-small", 70)
     training = [Image.open(file) for file in sorted(pictures.iterdir())]
+    head = train_head(intact(training), torch.arange(48) % 8, 8)
     pruned = copy.deepcopy(intact)
     pruned.prune(0.2)
 
     def exit_codes(features, path_change=lambda image: image):
-        head = train_head((swapped if features is swapped else intact)(training), torch.arange(48) % 8, 8)
         with make_server(
             lambda image: top_scores(head(features([path_change(image)]))[0], "abcdefgh"), 0
         ) as server:
@@ -65,7 +66,9 @@ def test_a_real_encoder_behind_a_real_server(pictures, tmp_path, cli):
         return {result.exit_code for result in results}
 
     assert exit_codes(intact) == {0}
-    assert exit_codes(swapped) - {3} == {1}
+    swapped = cache(classifier("google/vit-base-patch16-224", 224))
+    verdicts = {modelprint.verify(path, swapped, alpha=0.05, beta=0.05, seed=n).verdict for n in range(10)}
+    assert verdicts - {"inconclusive"} == {"tampered"}
     assert exit_codes(pruned) <= {1, 3}  # five weight-proof pairs may be too few to rule out another path
     assert exit_codes(intact, lambda image: as_jpeg(image, 85)) == {3}
     assert exit_codes(pruned, lambda image: as_jpeg(image, 85)) <= {1, 3}
