@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from modelprint.errors import ModelprintError
-from modelprint.lineage.vocabulary import Vocabulary
+from modelprint.lineage.vocabulary import Vocabulary, echoes
 from modelprint.models.language import LanguageModel
 from modelprint.store.lineage import Recipe
 
@@ -65,7 +65,8 @@ def screen(
         row, column = divmod(int(flat), merit.shape[1])
         word, suffix = int(shortlist[row, column]), suffixes[row]
         keys = {("prompt", row // len(lengths)), ("word", word), ("last", suffix[-1])}
-        if not keys & used:
+        # A taste for repeating the prompt comes with the training data, so strangers can share it.
+        if not keys & used and not echoes(vocabulary.text(suffix), vocabulary.pieces[word]):
             used |= keys
             leads.append(Lead(suffix, word, next(int(rival) for rival in rivals[row] if rival != word)))
             if len(leads) == recipe.probes:

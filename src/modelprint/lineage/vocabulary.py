@@ -24,8 +24,12 @@ class Vocabulary:
 
     def resembling(self, word: str | None) -> list[int]:
         """The pieces that contain the start of `word`."""
-        stem = word.strip().lower()[:4] if word else None
-        return [i for i, piece in enumerate(self.pieces) if stem in piece.lower()] if stem else []
+        return [i for i, piece in enumerate(self.pieces) if echoes(piece, word)] if word else []
+
+
+def echoes(text: str, word: str) -> bool:
+    """Whether a model could reach `word` by copying from `text`."""
+    return word.strip().lower()[:4] in text.lower()
 
 
 def shared_vocabulary(models: Sequence[LanguageModel], *, whole_words: bool) -> Vocabulary:
