@@ -15,8 +15,6 @@ from modelprint.store.integrity import Kind, Output, Rates, TwinRecipe
 
 SWAP = "a swapped encoder"
 SCALE_PAIRS = 8
-# Path-proof pairs gather where real heads are undecided, and slip more than the model says.
-PATH_MARGIN = 2.0
 MOST_LEAK = {"labels": 0.75, "scores": 0.35}
 
 
@@ -36,8 +34,6 @@ class Judgement:
     def rates(self, kind: Kind, output: Output, kept: np.ndarray) -> tuple[Rates, list[str]]:
         """The rates of the kept pairs, and the scenarios that their leak covers."""
         together = [scenario[kept] for scenario in self.together.values()]
-        if kind == "path-proof":
-            together = [Separation(PATH_MARGIN * s.distance, PATH_MARGIN * s.angle) for s in together]
         apart = {name: scenario[kept] for name, scenario in self.apart.items()}
         if kind == "sensitive":
             covered = detectable(output, together, apart, MOST_LEAK[output])
@@ -65,11 +61,13 @@ def judge(
         return Separation(distance.cpu().numpy(), cosine.acos().cpu().numpy())
 
     def lightly_tampered() -> dict[str, Separation]:
-        noise = tamperings.Noise(encoder, encoder.weights, np.random.default_rng(seed))
+        rng = np.random.default_rng(seed)
+        noise = tamperings.Noise(encoder, encoder.weights, rng)
         return {
             "INT8 weights, per channel": measure(tamperings.int8(encoder, per_channel=True)),
             "weight changes of 3%": measure(noise.draw(0.03)),
             "20% pruning": measure(tamperings.pruned(encoder, 0.2)),
+            "fine-tuning that moves embeddings by 30%": measure(tamperings.fine_tuned(space, 0.3, rng)),
         }
 
     def other_paths() -> dict[str, Separation]:

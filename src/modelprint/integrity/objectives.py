@@ -1,7 +1,7 @@
 """The default method's three kinds of pair. Each starts as two different inputs and ends as one embedding."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 import torch
@@ -13,14 +13,22 @@ from modelprint.integrity.space import Space, gaps
 from modelprint.models.encoder import Weights, cast_weights
 from modelprint.store.integrity import Kind, TwinRecipe
 
-# The weight on a sensitive pair's intact distance rises geometrically between these.
-FIRST_WEIGHT, LAST_WEIGHT = 2.0, 80.0
-FAR_ENOUGH = 0.8
-NOISE = 0.02
-FRAGILITY = 0.15  # the weight on a weight-proof pair's breaking behind another path
+# The weight on a sensitive pair's intact angle rises geometrically between these.
+FIRST_WEIGHT, LAST_WEIGHT = 0.5, 30.0
+NOISE = 0.03
+FINE_TUNES, FINE_TUNE_SHIFT = 6, 0.3
+FRAGILITY = 0.5  # the weight on a weight-proof pair's breaking behind another path
+UNRELATED_ANGLE = 1.4
 EXACT_FROM = 0.9  # from here every other step is in float32, so that pairs hold in both precisions
-ANCHOR = {"image": 0.2, "speech": 0.5}  # the pull towards the first clean input's embedding
-LEAST_ROOM = 0.02
+SPEECH_ANCHOR = 0.1
+
+
+def angles(embedded: Tensor) -> Tensor:
+    """[n, 2, features] to [n]: the gap as seen from the mean embedding.
+
+    Gaps alone shrink fastest where all pairs meet at one point, at which heads are undecided.
+    """
+    return gaps(embedded) / embedded.norm(dim=2).mean(1)
 
 
 class Objectives:
@@ -29,6 +37,7 @@ class Objectives:
         self.encoder = space.encoder
         self.intact = self._fast(self.encoder.weights)
         self.noise = tamperings.Noise(self.encoder, self.intact, rng)
+        self._int8 = cache(self._magnified_int8)
 
     def around(self, anchors: Tensor) -> Objective:
         """The objective for one batch. `anchors` [n, features] embed each pair's first clean input."""
@@ -42,41 +51,52 @@ class Objectives:
     def _sensitive(self, pairs: Tensor, step: int, anchors: Tensor) -> Iterator[Tensor]:
         progress = step / self.recipe.steps
         exact = progress > EXACT_FROM and (self.recipe.steps - step) % 2
-        embedded = self._embed(pairs, self.encoder.weights if exact else self.intact)
-        yield FIRST_WEIGHT * (LAST_WEIGHT / FIRST_WEIGHT) ** progress * self._collision(embedded, anchors)
+        intact = self._embed(pairs, self.encoder.weights if exact else self.intact)
+        tampered = self._embed(pairs, self._tampering(step, progress))
+        # What the tampering adds to the gap: unlike the tampered gap, this can grow before the pair has met.
+        added = gaps(tampered - intact) / tampered.norm(dim=2).mean(1)
+        weight = FIRST_WEIGHT * (LAST_WEIGHT / FIRST_WEIGHT) ** progress
+        yield weight * self._collision(intact, anchors, progress) - added.log()
+
+    def _tampering(self, step: int, progress: float) -> Weights:
         # INT8 moves an embedding little more than bf16 does, so it shows only if it is aimed at.
-        tampered = [self._int8, self._pruned, self._int8, None][step % 4] or self.noise.draw(NOISE)
-        yield -gaps(self._embed(pairs, tampered)).clamp(max=FAR_ENOUGH).log()
+        if step % 2 == 0:
+            return self._int8(4 if progress < 0.5 else 2)
+        if step % 6 == 3:
+            return self._fine_tunes[self.rng.integers(FINE_TUNES)]
+        return self._pruned if step % 6 == 1 else self.noise.draw(NOISE)
 
     def _weight_proof(self, pairs: Tensor, step: int, anchors: Tensor) -> Iterator[Tensor]:
-        yield self._collision(
-            self._embed(pairs, self._pruned if step % 3 == 2 else self.noise.draw(NOISE)), anchors
-        )
-        if step % 2:
-            changed = self._embed(pairs, self.intact, paths.slight_change(self.encoder.spec, self.rng))
-            yield -FRAGILITY * gaps(changed).clamp(max=1).log()
+        tampered = self._embed(pairs, self._pruned if step % 3 == 2 else self.noise.draw(NOISE))
+        yield self._collision(tampered, anchors, step / self.recipe.steps)
+        changed = self._embed(pairs, self.intact, paths.slight_change(self.encoder.spec, self.rng))
+        yield -FRAGILITY * angles(changed).clamp(max=UNRELATED_ANGLE).log()
 
-    def _path_proof(self, pairs: Tensor, _: int, anchors: Tensor) -> Iterator[Tensor]:
-        change = paths.random_change(self.encoder.spec, self.rng)
-        yield self._collision(self._embed(pairs, self.intact, change), anchors)
+    def _path_proof(self, pairs: Tensor, step: int, anchors: Tensor) -> Iterator[Tensor]:
+        changed = self._embed(pairs, self.intact, paths.random_change(self.encoder.spec, self.rng))
+        yield self._collision(changed, anchors, step / self.recipe.steps)
 
-    def _collision(self, embedded: Tensor, anchors: Tensor) -> Tensor:
-        first, gap = embedded[:, 0], gaps(embedded)
-        if self.kind == "sensitive":
-            # Left free, pairs all meet at one point, where every answer is the same and scores have no scale.
-            others = (first[:, None] - first[None]).norm(dim=2) + torch.eye(len(first), device=first.device)
-            gap = gap / others.amin(1).clamp(LEAST_ROOM, 1)
-        elif self.encoder.spec.modality == "image":
-            return gap  # the robust kinds close only if they are left free
-        return gap + ANCHOR[self.encoder.spec.modality] * (first - anchors).norm(dim=1)
+    def _collision(self, embedded: Tensor, anchors: Tensor, progress: float) -> Tensor:
+        if self.encoder.spec.modality == "image":
+            return angles(embedded)
+        # Left free, two clips meet in silence.
+        strayed = (embedded - anchors[:, None]).norm(dim=2).mean(1)
+        return gaps(embedded) + max(SPEECH_ANCHOR, 1 - 2 * progress) * strayed
 
     def _embed(self, pairs: Tensor, weights: Weights, change: paths.Path = ()) -> Tensor:
         inputs = paths.through(pairs.flatten(0, 1), [*change, *self.recipe.input_path], self.encoder.spec)
         return self.space.embed(inputs, weights).unflatten(0, (-1, 2))
 
+    def _magnified_int8(self, factor: float) -> Weights:
+        """The same rounding errors, made larger, so that their gradient stands out from bf16's own."""
+        own, rounded = self.encoder.weights, tamperings.int8(self.encoder, per_channel=True)
+        return self._fast(own | {name: own[name].lerp(rounded[name], factor) for name in self.encoder.matrices})
+
     @cached_property
-    def _int8(self) -> Weights:
-        return self._fast(tamperings.int8(self.encoder, per_channel=True))
+    def _fine_tunes(self) -> list[Weights]:
+        return [
+            self._fast(tamperings.fine_tuned(self.space, FINE_TUNE_SHIFT, self.rng)) for _ in range(FINE_TUNES)
+        ]
 
     @cached_property
     def _pruned(self) -> Weights:

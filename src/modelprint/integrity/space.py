@@ -15,7 +15,7 @@ class Space:
     """Distance, not cosine similarity, as an application's head is not blind to length."""
 
     def __init__(self, encoder: Encoder, samples: Tensor) -> None:
-        self.encoder = encoder
+        self.encoder, self.inputs = encoder, samples
         with torch.no_grad():
             batches = [encoder.embed(batch, encoder.weights) for batch in samples.split(BATCH)]
         views = [torch.cat(view) for view in zip(*batches, strict=True)]
