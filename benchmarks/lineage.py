@@ -10,15 +10,16 @@ import time
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 
 import modelprint
 from benchmarks.zoo import BASES, SMOL_135M, Suspect, Zoo
-from modelprint.lineage.verdict import decide
+from modelprint.lineage.verdict import Finding, decide
 from modelprint.models.loading import resolve
 from modelprint.stats.intervals import exact_interval
 from modelprint.store.journal import Journal
 from modelprint.store.lineage import Response
-from modelprint.targets.access import Access
+from modelprint.store.observations import Access
 from modelprint.targets.local import Answer, ask, observe
 
 ACCESSES = [Access(kind=kind) for kind in ("full", "top-k", "samples")]
@@ -88,41 +89,47 @@ def judge(cases: list[Case], journal: Journal, seed: int):
                 Answer(Response(**response), likeliest) for response, likeliest in journal.entries[key]
             ]
             for access in ACCESSES:
-                seen, made = observe(answers, access, seed + number), case.fingerprint
                 yield (
                     case,
-                    decide(
-                        made, seen, target=suspect.location, access=access, method="default", rule=made.rule
-                    ),
+                    access,
+                    verdict_on(case.fingerprint, observe(answers, access, seed + number), access),
                 )
+
+
+def verdict_on(made: modelprint.LineageFingerprint, seen: list, access: Access) -> Finding:
+    return decide(
+        made, seen[made.size :], lambda wanted: seen[wanted.start : wanted.stop],
+        planned=made.size, access=access, method="default", rule=made.rule,
+    )  # fmt: skip
 
 
 def print_table(results: list) -> None:
     groups = defaultdict(list)
-    for case, result in results:
-        groups[case.group, result.access.kind].append((case, result))
-    for case, result in results:
+    for case, access, result in results:
+        groups[case.group, access.kind].append((case, result))
+    for case, access, result in results:
         if "parent" not in case.group:
-            groups["all three bases", result.access.kind].append((case, result))
-    print("| Base | Access | Found | Accused | Inconclusive | Lowest derived | Highest other |")
+            groups["all three bases", access.kind].append((case, result))
+    print("| Base | Access | Found | Accused | Inconclusive | Probes | Highest other |")
     print("|---|---|---|---|---|---|---|")
     for (group, access), members in groups.items():
-        cells, shares = [], []
+        cells = []
         for derived in (True, False):
             side = [result for case, result in members if case.derived == derived]
             hits = Counter(result.verdict for result in side)["derived"]
             low, high = exact_interval(hits, len(side))
             cells.append(f"{hits}/{len(side)} ({low:.0%} to {high:.0%})")
-            shares.append([r.scores.suspect / r.scores.threshold for r in side if r.scores])
         unsure = sum(result.verdict == "inconclusive" for _, result in members)
-        print(
-            "", group, access, *cells, unsure, f"{min(shares[0]):.2f}", f"{max(shares[1]):.2f}", "", sep=" | "
+        probes = median(len(result.probes) for _, result in members)
+        highest = max(
+            r.scores.suspect / r.scores.threshold for case, r in members if r.scores and not case.derived
         )
-    print("\nThe last two columns are scores over the threshold.\n")
-    for case, result in results:
+        print("", group, access, *cells, unsure, f"{probes:g}", f"{highest:.2f}", "", sep=" | ")
+    print("\nProbes is the median used. The last column is a score over the threshold.\n")
+    for case, access, result in results:
         if result.verdict != ("derived" if case.derived else "not-detected"):
             print(
-                f"{case.group}, {result.access.kind}: {Path(result.target).name} "
+                f"{case.group}, {access.kind}: {Path(case.suspect.location).name} "
                 f"is {result.verdict}, p = {result.p_value:.2g}"
             )
 
@@ -131,7 +138,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--cache", type=Path, required=True)
     parser.add_argument("--bases", nargs="*", default=BASES)
-    parser.add_argument("--seed", type=int, default=200)
+    parser.add_argument("--seed", type=int, default=300)
     arguments = parser.parse_args()
     zoo, folder, seed = Zoo(arguments.cache / "zoo"), arguments.cache, arguments.seed
     suspects = zoo.everything()

@@ -1,9 +1,17 @@
+import shutil
+import threading
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
 import pytest
 import tiny
 from hypothesis import settings
+from transformers import AutoTokenizer
 from typer.testing import CliRunner
 
 import modelprint
+from benchmarks import gguf_export, zoo
 from modelprint.cli.main import app
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -71,3 +79,53 @@ class Notes(modelprint.Reporter):
 @pytest.fixture
 def notes():
     return Notes()
+
+
+@pytest.fixture
+def smol(tmp_path):
+    """A stored fingerprint of SmolLM2-135M, copied so that its ledger stays out of the repository."""
+    return Path(shutil.copy(Path(__file__).parent / "fixtures" / "lineage-v1.mpf", tmp_path))
+
+
+@pytest.fixture
+def loopback():
+    """Start a server, and return its URL. `reply(request)` gives (status, text, extra headers)."""
+    servers = []
+
+    def start(reply):
+        class Handler(BaseHTTPRequestHandler):
+            def do_POST(self):
+                self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+                status, text, extra = reply(self)
+                with suppress(ConnectionError):  # the client may have given up
+                    self.send_response(status)
+                    for name, value in extra.items():
+                        self.send_header(name, value)
+                    self.end_headers()
+                    self.wfile.write(text.encode())
+
+            def do_GET(self):
+                self.do_POST()
+
+            def log_message(self, *_):
+                pass
+
+        servers.append(ThreadingHTTPServer(("127.0.0.1", 0), Handler))
+        threading.Thread(target=servers[-1].serve_forever, args=[0.01], daemon=True).start()
+        return f"http://127.0.0.1:{servers[-1].server_port}"
+
+    yield start
+    for server in servers:
+        server.shutdown()
+        server.server_close()
+
+
+@pytest.fixture(scope="session")
+def gguf_file(tmp_path_factory):
+    """SmolLM2-135M-Instruct, quantised by llama.cpp."""
+    if not (shutil.which("llama-quantize") and shutil.which("llama-server")):
+        pytest.skip("llama.cpp's llama-quantize and llama-server are not on the PATH")
+    folder, name = tmp_path_factory.mktemp("gguf"), "HuggingFaceTB/SmolLM2-135M-Instruct"
+    gguf_export.export(zoo.load(name), AutoTokenizer.from_pretrained(name), folder / "f16.gguf")
+    gguf_export.quantise(folder / "f16.gguf", folder / "q4.gguf", "Q4_K_M")
+    return folder / "q4.gguf"

@@ -3,6 +3,7 @@
 import random
 
 import modelprint
+from modelprint.integrity.build import interleaved
 from modelprint.store.integrity import InputSpec, Pair, Rates, TwinRecipe
 from modelprint.store.schema import ModelIdentity
 
@@ -26,11 +27,13 @@ def fingerprint(counts=COUNTS, rates=RATES, recipe=None):
         encoder=ModelIdentity(name="encoder", digest="0"),
         input=InputSpec(modality="image", size=16, crop=16),
         recipe=recipe or TwinRecipe(),
-        pairs=[
-            Pair(kind=kind, files=(f"{kind} {index} a".encode(), f"{kind} {index} b".encode()))
-            for kind, count in counts.items()
-            for index in range(count)
-        ],
+        pairs=interleaved(
+            [
+                Pair(kind=kind, files=(f"{kind} {index} a".encode(), f"{kind} {index} b".encode()))
+                for kind, count in counts.items()
+                for index in range(count)
+            ]
+        ),
         rates={"labels": rates, "scores": rates},
         covered={"labels": ["noise"], "scores": ["noise"]},
     )
@@ -46,3 +49,6 @@ def application(splits, seed, shares=(1,) * 10):
         return f"class {rng.choices(range(len(shares)), shares)[0]}"
 
     return classify
+
+
+swapped = application(SWAPPED, 0)

@@ -4,14 +4,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from modelprint.api import export as export
-    from modelprint.api import fingerprint as fingerprint
-    from modelprint.api import sharpen as sharpen
-    from modelprint.api import twins as twins
-    from modelprint.api import verify as verify
+    from modelprint.api.checking import verify as verify
+    from modelprint.api.costs import Cost as Cost
+    from modelprint.api.costs import estimate as estimate
+    from modelprint.api.making import export as export
+    from modelprint.api.making import fingerprint as fingerprint
+    from modelprint.api.making import sharpen as sharpen
+    from modelprint.api.making import twins as twins
+    from modelprint.api.records import digest as digest
+    from modelprint.api.records import excerpt as excerpt
+    from modelprint.api.records import report as report
+    from modelprint.api.sweep import ScanRow as ScanRow
+    from modelprint.api.sweep import scan as scan
     from modelprint.errors import ModelprintError as ModelprintError
-    from modelprint.integrity.check import IntegrityResult as IntegrityResult
-    from modelprint.lineage.verdict import LineageResult as LineageResult
     from modelprint.models.options import CustomEncoder as CustomEncoder
     from modelprint.models.options import LoadOptions as LoadOptions
     from modelprint.models.options import Preprocessing as Preprocessing
@@ -21,19 +26,29 @@ if TYPE_CHECKING:
     from modelprint.store.archive import save as save
     from modelprint.store.integrity import IntegrityFingerprint as IntegrityFingerprint
     from modelprint.store.lineage import LineageFingerprint as LineageFingerprint
+    from modelprint.store.results import IntegrityResult as IntegrityResult
+    from modelprint.store.results import LineageResult as LineageResult
+    from modelprint.targets.lists import Target as Target
     from modelprint.targets.request import RequestFormat as RequestFormat
 
 # Imported on first use, so that the command starts quickly.
 _HOMES = {
-    "fingerprint": "api",
-    "twins": "api",
-    "verify": "api",
-    "export": "api",
-    "sharpen": "api",
+    "fingerprint": "api.making",
+    "twins": "api.making",
+    "export": "api.making",
+    "sharpen": "api.making",
+    "verify": "api.checking",
+    "estimate": "api.costs",
+    "Cost": "api.costs",
+    "excerpt": "api.records",
+    "digest": "api.records",
+    "scan": "api.sweep",
+    "ScanRow": "api.sweep",
+    "Target": "targets.lists",
     "plan": "stats.binomial",
     "ModelprintError": "errors",
-    "LineageResult": "lineage.verdict",
-    "IntegrityResult": "integrity.check",
+    "LineageResult": "store.results",
+    "IntegrityResult": "store.results",
     "CustomEncoder": "models.options",
     "LoadOptions": "models.options",
     "Preprocessing": "models.options",
@@ -43,6 +58,7 @@ _HOMES = {
     "save": "store.archive",
     "LineageFingerprint": "store.lineage",
     "IntegrityFingerprint": "store.integrity",
+    "report": "api.records",
 }
 __all__ = list(_HOMES)
 

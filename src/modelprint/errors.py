@@ -9,6 +9,14 @@ class ModelUnavailableError(ModelprintError):
     """A model could not be found or downloaded."""
 
 
+class RequestFailedError(Exception):
+    """One request gave no answer. It is never counted as evidence."""
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+
+
 def first_line(error: BaseException) -> str:
     """The gist of a library's error, which often runs to a page."""
     lines = str(error).strip().splitlines()

@@ -64,7 +64,7 @@ def test_a_crash_is_not_a_verdict(cli, tiny_file, monkeypatch, error):
     def crash(*_, **__):
         raise error
 
-    monkeypatch.setattr("modelprint.api.check", crash)
+    monkeypatch.setattr("modelprint.verify", crash)
     assert cli("verify", tiny_file, "any/model").exit_code == 2
 
 

@@ -1,6 +1,5 @@
 """A stored fingerprint of SmolLM2-135M, against public models. The first run downloads them."""
 
-import shutil
 from pathlib import Path
 
 import pytest
@@ -8,7 +7,6 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import modelprint
-from benchmarks import gguf_export
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "lineage-v1.mpf"
 INSTRUCT = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -28,12 +26,8 @@ def test_a_fine_tune_and_a_stranger_with_the_same_data(name, verdict, access):
     assert modelprint.verify(FIXTURE, name, access=access, seed=0).verdict == verdict
 
 
-def test_a_real_gguf_file(tmp_path):
-    if not shutil.which("llama-quantize"):
-        pytest.skip("llama.cpp's llama-quantize is not on the PATH")
-    gguf_export.export(*load(INSTRUCT), tmp_path / "f16.gguf")
-    gguf_export.quantise(tmp_path / "f16.gguf", tmp_path / "q4.gguf", "Q4_K_M")
-    assert modelprint.verify(FIXTURE, tmp_path / "q4.gguf").verdict == "derived"
+def test_a_real_gguf_file(gguf_file):
+    assert modelprint.verify(FIXTURE, gguf_file).verdict == "derived"
 
 
 @pytest.mark.parametrize("method", ["default", "paper"])

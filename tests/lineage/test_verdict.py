@@ -2,11 +2,13 @@ import math
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from modelprint.lineage.verdict import decide
+from modelprint.lineage.verdict import decide, schedule
 from modelprint.store.lineage import Control, LineageFingerprint, Probe, Recipe, Reference, Response, Rule
+from modelprint.store.observations import Access, Observation
 from modelprint.store.schema import ModelIdentity
-from modelprint.targets.access import Access, Observation
 
 PROBES, CANARIES = 40, 8
 WORKING = [Observation(positive=0.9, negative=0)] * CANARIES
@@ -34,7 +36,7 @@ def made(controls=(1e-5,) * 5, runs=None, quantised=0.1):
         seed=0,
         recipe=Recipe(),
         rule=Rule(),
-        probes=[probe] * PROBES,
+        probes=[probe.model_copy(update={"prompt": str(number)}) for number in range(PROBES)],
         canaries=[probe] * CANARIES,
         base=Reference(model=identity, responses=responses(0.3)),
         quantised=responses(quantised),
@@ -53,8 +55,9 @@ def seen(chances, negative=0.0):
 
 def judge(observations, fingerprint=None, method="default", access=ACCESSES[0], **rule):
     return decide(
-        fingerprint or made(), observations, target="x", access=access, method=method, rule=Rule(**rule)
-    )
+        fingerprint or made(), observations[PROBES:], lambda wanted: observations[wanted.start : wanted.stop],
+        planned=PROBES, access=access, method=method, rule=Rule(**rule),
+    )  # fmt: skip
 
 
 @pytest.mark.parametrize("access", ACCESSES)
@@ -97,7 +100,7 @@ def test_a_test_that_would_miss_a_quantised_copy_clears_nobody():
 
 
 def test_copies_of_a_control_add_no_confidence():
-    observations = seen(0.05) + WORKING
+    observations = seen(0.004) + WORKING
     three = judge(observations, made((1e-5,) * 3)).p_value
     assert judge(observations, made((1e-5,) * 6, runs=[0, 0, 1, 1, 2, 2])).p_value == pytest.approx(three)
     assert judge(observations, made((1e-5,) * 6)).p_value < three
@@ -119,3 +122,18 @@ def test_false_accusations_stay_in_budget_when_strangers_differ_widely(controls)
         suspect, *panel = np.exp(levels.clip(max=-0.1))
         accused += judge(seen(suspect) + WORKING, made(panel)).verdict == "derived"
     assert accused <= 3
+
+
+@pytest.mark.parametrize(
+    ("chance", "verdict", "probes"), [(0.3, "derived", 10), (0, "not-detected", 20), (0.008, "derived", 40)]
+)
+def test_it_stops_as_soon_as_the_answer_is_clear(chance, verdict, probes):
+    result = judge(seen(chance) + WORKING)
+    assert (result.verdict, len(result.probes)) == (verdict, probes)
+
+
+@given(st.integers(1, 10_000))
+def test_the_looks_spend_alpha_once(planned):
+    counts, shares = zip(*schedule(planned, "default"), strict=True)
+    assert list(counts) == sorted(set(counts))
+    assert (counts[-1], sum(shares)) == (planned, pytest.approx(1))

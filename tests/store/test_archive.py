@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import modelprint
-from modelprint.store.archive import MAX_MANIFEST_BYTES
+from modelprint.store.archive import MANIFEST, MAX_DOCUMENT_BYTES
 from modelprint.store.journal import Journal
 
 
@@ -66,7 +66,9 @@ def test_foreign_truncated_and_oversized_files_are_refused(tiny_file, tmp_path, 
     assert "truncated" in refused("verify", path, "any/model")
     assert "not a modelprint" in refused("show", write_manifest(path, "{}", "word/document.xml"))
     assert "not a modelprint" in refused("show", write_manifest(path, "[" * 100_000))
-    assert "limit of 32 MiB" in refused("show", write_manifest(path, " " * (MAX_MANIFEST_BYTES + 1)))
+    assert "limit of 32 MiB" in refused(
+        "show", write_manifest(path, " " * (MAX_DOCUMENT_BYTES[MANIFEST] + 1))
+    )
 
 
 @given(place=st.floats(0, 1), near_end=st.booleans(), byte=st.integers(0, 255))

@@ -1,5 +1,4 @@
 import math
-import random
 
 import numpy as np
 import pytest
@@ -8,19 +7,20 @@ import torch
 from scipy import stats
 
 from modelprint.store.lineage import Probe, Response
-from modelprint.targets.access import Access, restrict
+from modelprint.store.observations import Access
+from modelprint.targets.access import restrict
 from modelprint.targets.local import ask
 
 RESPONSE = Response(positive=math.log(0.3), negative=math.log(0.1), positive_rank=2, negative_rank=3)
 
 
 def test_top_k_hides_words_below_the_list():
-    (seen,) = restrict([RESPONSE], Access(kind="top-k", top_k=2), random.Random(0))
+    seen = restrict(RESPONSE, Access(kind="top-k", top_k=2))
     assert (seen.positive, seen.negative) == (pytest.approx(0.3), 0)
 
 
 def test_samples_are_multinomial():
-    seen = restrict([RESPONSE] * 4000, Access(kind="samples", samples=20), random.Random(0))
+    seen = [restrict(RESPONSE, Access(kind="samples", samples=20), str(seed)) for seed in range(4000)]
     counts = np.array([[one.positive, one.negative] for one in seen]) * 20
     assert counts.mean(0) == pytest.approx([6, 2], abs=0.1)
     assert np.cov(counts.T) == pytest.approx(stats.multinomial.cov(20, [0.3, 0.1, 0.6])[:2, :2], abs=0.25)

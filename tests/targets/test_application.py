@@ -1,8 +1,6 @@
 import base64
 import json
 import socket
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
@@ -11,8 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import modelprint
+from modelprint.errors import RequestFailedError
 from modelprint.integrity.check import all_files
-from modelprint.targets.answers import RequestFailedError, parse
+from modelprint.targets.answers import parse
 
 MADE = simulated.fingerprint()
 ANSWER = simulated.application(dict.fromkeys(simulated.INTACT, 0), 0)
@@ -26,33 +25,9 @@ def file(tmp_path):
 
 
 @pytest.fixture
-def serve():
-    """Start a loopback server. `reply(headers, body)` gives (status, text, extra headers)."""
-    servers = []
-
-    def start(reply):
-        class Handler(BaseHTTPRequestHandler):
-            def do_POST(self):
-                status, text, extra = reply(
-                    self.headers, self.rfile.read(int(self.headers["Content-Length"]))
-                )
-                self.send_response(status)
-                for name, value in extra.items():
-                    self.send_header(name, value)
-                self.end_headers()
-                self.wfile.write(text.encode())
-
-            def log_message(self, *_):
-                pass
-
-        servers.append(ThreadingHTTPServer(("127.0.0.1", 0), Handler))
-        threading.Thread(target=servers[-1].serve_forever, args=[0.01], daemon=True).start()
-        return f"http://127.0.0.1:{servers[-1].server_port}/"
-
-    yield start
-    for server in servers:
-        server.shutdown()
-        server.server_close()
+def serve(loopback):
+    """`reply(headers, body)` gives (status, text, extra headers)."""
+    return lambda reply: loopback(lambda request: reply(request.headers, request.body)) + "/"
 
 
 @pytest.mark.parametrize(

@@ -7,13 +7,9 @@ from contextlib import contextmanager
 from datetime import timedelta
 
 from modelprint.progress import Reporter
+from modelprint.text import plain
 
 LOG_INTERVAL = 30  # seconds between progress lines, where a bar cannot be drawn
-
-
-def plain(text: str) -> str:
-    """One line, with control characters spelled out so that they cannot drive the terminal."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def say(*lines: str) -> None:

@@ -9,9 +9,9 @@ from typing import Annotated, Any
 
 import typer
 
-from modelprint.cli import demo, fingerprint, plan, show, twins, verify
-from modelprint.cli.console import plain
+from modelprint.cli import demo, fingerprint, plan, records, scan, show, twins, verify
 from modelprint.errors import ModelprintError, first_line
+from modelprint.text import plain
 
 ERROR = 2
 INTERRUPTED = 130
@@ -75,7 +75,10 @@ for _command in (
     fingerprint.fingerprint,
     twins.twins,
     verify.verify,
+    scan.scan,
+    records.report,
     show.show,
+    records.excerpt,
     twins.export,
     twins.sharpen,
     plan.plan,

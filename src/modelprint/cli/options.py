@@ -20,31 +20,50 @@ AllowPickle = Annotated[
     bool, typer.Option("--allow-pickle", help="Read weights from .bin files.", rich_help_panel=LOADING)
 ]
 
-APPLICATION = "Integrity: talking to a URL"
+MethodChoice = Annotated[
+    Literal["default", "paper"] | None,
+    typer.Option("--method", help="The score and rule, if not the fingerprint's."),
+]
+Beta = Annotated[float | None, typer.Option(help="Integrity: the rate of misses, usually 0.01.")]
+Start = Annotated[int | None, typer.Option(help="The first probe or pair to use: 0, 10, 20...")]
+CheckSeed = Annotated[
+    int | None, typer.Option(help="Fixes a local model's samples, or the order of the files.")
+]
 
-Send = Annotated[
-    Literal["raw", "multipart", "base64"],
-    typer.Option(help="How each file is posted.", rich_help_panel=APPLICATION),
+LINEAGE, ENDPOINT, URL, APPLICATION = "Lineage", "Lineage: an API", "Any URL", "Integrity: a URL"
+
+
+def _option(panel: str, text: str, *names: str, **settings: Any) -> Any:
+    return typer.Option(*names, help=text, rich_help_panel=panel, **settings)
+
+
+AccessChoice = Annotated[
+    Literal["full", "top-k", "samples", "greedy"] | None,
+    _option(LINEAGE, "How much of the suspect's output to use; by default the most."),
 ]
-FieldName = Annotated[
+TopK = Annotated[int, _option(LINEAGE, "The length of a list of log-probabilities.")]
+Samples = Annotated[int | None, _option(LINEAGE, "Samples of each probe (T): 20 from an API, or 100.")]
+
+ModelName = Annotated[str | None, _option(ENDPOINT, "The model's name, if the server has several.")]
+Api = Annotated[Literal["completions", "chat"] | None, _option(ENDPOINT, "Use this route alone.")]
+Dialect = Annotated[
     str | None,
-    typer.Option("--field", help="The form field or JSON key for the file.", rich_help_panel=APPLICATION),
+    _option(ENDPOINT, "openai, vllm, sglang, tgi, openrouter, llama.cpp, ollama, anthropic or generic."),
 ]
-Headers = Annotated[
-    list[str] | None, typer.Option("--header", help="'Name: value'. Repeat it.", rich_help_panel=APPLICATION)
+Prefill = Annotated[
+    bool, _option(ENDPOINT, "Send probes as the start of the assistant's turn, where that works.")
 ]
-Select = Annotated[
-    str | None, typer.Option(help="A JMESPath to the answer in the reply.", rich_help_panel=APPLICATION)
-]
-KeyVariable = Annotated[
-    str,
-    typer.Option(
-        "--api-key-env", help="The variable that holds the bearer key.", rich_help_panel=APPLICATION
-    ),
-]
-Timeout = Annotated[
-    float, typer.Option(min=0.01, help="Seconds for each request.", rich_help_panel=APPLICATION)
-]
+Concurrency = Annotated[int, _option(ENDPOINT, "Requests at a time.", min=1, max=64)]
+
+MaxQueries = Annotated[int | None, _option(URL, "A hard cap on answers asked for, retries included.", min=1)]
+Rate = Annotated[float | None, _option(URL, "Requests a second, at most.")]
+Headers = Annotated[list[str] | None, _option(URL, "'Name: value'. Repeat it.", "--header")]
+KeyVariable = Annotated[str, _option(URL, "The variable that holds the key.", "--api-key-env")]
+Timeout = Annotated[float, _option(URL, "Seconds for each request.", min=0.01)]
+
+Send = Annotated[Literal["raw", "multipart", "base64"], _option(APPLICATION, "How each file is posted.")]
+FieldName = Annotated[str | None, _option(APPLICATION, "The form field or JSON key for the file.", "--field")]
+Select = Annotated[str | None, _option(APPLICATION, "A JMESPath to the answer in the reply.")]
 
 
 def split_headers(lines: list[str] | None) -> dict[str, str]:

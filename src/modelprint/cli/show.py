@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import modelprint
-from modelprint.cli.console import say
+from modelprint.cli.console import ConsoleReporter, say
 from modelprint.cli.options import Json
 
 if TYPE_CHECKING:
@@ -22,11 +22,20 @@ def show(
     reveal: Annotated[bool, typer.Option("--reveal", help="Include the secrets: probes and seed.")] = False,
 ) -> None:
     """Describe a fingerprint, without its secrets."""
+    from modelprint.store.ledger import Ledger
+
     made = modelprint.load(file)
+    ledger = Ledger(made, file, ConsoleReporter())
+    disclosed = {name: sorted(positions) for name, positions in ledger.recipients().items()}
     if as_json:
-        print(json.dumps(made.summary(reveal=reveal)))
+        print(json.dumps(made.summary(reveal=reveal) | {"digest": ledger.digest, "disclosed": disclosed}))
         return
-    rows = _lineage(made, reveal) if made.kind == "lineage" else _integrity(made)
+    rows = [
+        ("digest", ledger.digest),
+        *([("excerpt", f"{made.size} of {len(made.excerpt.hashes)}")] if made.excerpt else []),
+        *(_lineage(made, reveal) if made.kind == "lineage" else _integrity(made)),
+        *(("sent", f"{len(positions)} of {made.size} to {name}") for name, positions in disclosed.items()),
+    ]
     first = ("kind", f"{made.kind}, format {made.version}, made {made.created:%Y-%m-%d %H:%M %Z}")
     say(*(f"{label:<9}{value}" for label, value in [first, *rows, *[("seed", str(made.seed))] * reveal]))
 

@@ -101,7 +101,10 @@ def sharpen(
 ) -> None:
     """Fit twins to a known-good deployment, for later checks of that application."""
     check_destination(output, overwrite=overwrite)
-    request = RequestFormat(send, field, options.split_headers(header), select, key_variable, timeout)
+    request = RequestFormat(
+        send=send, field_name=field, select=select, headers=options.split_headers(header),
+        api_key_env=key_variable, timeout=timeout,
+    )  # fmt: skip
     fitted = modelprint.sharpen(file, target, request=request, reporter=ConsoleReporter())
     modelprint.save(fitted, output, overwrite=overwrite)
     say(f"Wrote {output}: {len(fitted.pairs)} pairs. Keep it secret.")

@@ -22,6 +22,7 @@ from modelprint.integrity.paper import PaperObjective, published_rates
 from modelprint.integrity.samples import read_samples
 from modelprint.integrity.search import annealed, descend
 from modelprint.integrity.space import Space
+from modelprint.integrity.starts import start
 from modelprint.integrity.verdict import LEAST_PAIRS
 from modelprint.models.encoder import Encoder
 from modelprint.models.encoder_loading import open_encoder
@@ -83,7 +84,7 @@ def build(
         encoder=encoder.identity,
         input=encoder.spec,
         recipe=recipe,
-        pairs=pairs,
+        pairs=interleaved(pairs),
         rates=rates,
         covered=covered,
     )
@@ -91,6 +92,13 @@ def build(
         save(fingerprint, output, overwrite=overwrite)
     journal.discard()
     return fingerprint
+
+
+def interleaved(pairs: list[Pair]) -> list[Pair]:
+    """Any run of the committed order then has each kind in proportion."""
+    groups = [[pair for pair in pairs if pair.kind == kind] for kind in KINDS]
+    placed = [(index / len(group), pair) for group in groups for index, pair in enumerate(group)]
+    return [pair for _, pair in sorted(placed, key=lambda entry: entry[0])]
 
 
 def _ramp(encoder: Encoder) -> Tensor:
@@ -120,10 +128,10 @@ class Maker:
         def search(numbers: range, advance: Callable[[int], None]) -> Tensor:
             clean = self.samples[[number % len(self.samples) for number in numbers]]
             centre = torch.stack([clean, clean], 1).to(self.encoder.device)
-            start = centre + torch.tensor(rng.uniform(-self.epsilon, self.epsilon, centre.shape)).to(centre)
+            noisy = centre + torch.tensor(rng.uniform(-self.epsilon, self.epsilon, centre.shape)).to(centre)
             rates = [recipe.learning_rate or 1e-3] * recipe.steps
             return descend(
-                start,
+                noisy,
                 centre,
                 objective,
                 self.encoder.spec,
@@ -165,11 +173,11 @@ class Maker:
 
     @cached_property
     def space(self) -> Space:
-        return Space(self.encoder, paths.through(self.samples, self.recipe.input_path, self.encoder.spec))
+        return Space(self.encoder, self.samples, self.recipe.input_path)
 
     def _judged(self, kind: Kind, sensitive: list[Pair]) -> tuple[list[Pair], Judgement]:
         recipe, spec, number = self.recipe, self.encoder.spec, KINDS.index(kind)
-        objectives = Objectives(self.space, recipe, kind, np.random.default_rng([self.seed, number]))
+        objective = Objectives(self.space, recipe, kind, np.random.default_rng([self.seed, number]))
         steps = math.ceil(EFFORT[kind].steps * recipe.steps)
         rates = annealed(
             recipe.learning_rate or RATE_PER_EPSILON * self.epsilon, steps, EFFORT[kind].final_rate
@@ -177,11 +185,10 @@ class Maker:
         earlier = sum(math.ceil(EFFORT[other].pairs * recipe.pairs) for other in KINDS[:number])
 
         def search(numbers: range, advance: Callable[[int], None]) -> Tensor:
-            chosen = torch.tensor([self._couple(earlier + index) for index in numbers])  # [n, 2]
-            centre = self.samples[chosen].to(self.encoder.device)
-            objective = objectives.around(self.space.samples[chosen[:, 0]])
+            starts = [start(self.space, earlier + index, self.seed) for index in numbers]
+            centre, free = (torch.stack(part).to(self.encoder.device) for part in zip(*starts, strict=True))
             return descend(
-                centre, centre, objective, spec, epsilon=self.epsilon, rates=rates, advance=advance
+                centre, centre, objective, spec, epsilon=self.epsilon * free, rates=rates, advance=advance
             )
 
         pairs = self._batches(kind, range(math.ceil(EFFORT[kind].pairs * recipe.pairs)), steps, search)
@@ -196,19 +203,11 @@ class Maker:
             np.array([[media.decode(file, self.encoder.spec) for file in p.files] for p in pairs])
         )
 
-    def _couple(self, number: int) -> tuple[int, int]:
-        """Two samples that the encoder sees as unlike, so that another encoder will too."""
-        embedded = self.space.samples
-        first = number % len(embedded)
-        by_likeness = torch.cosine_similarity(embedded, embedded[first][None]).argsort()
-        choice = np.random.default_rng([self.seed, len(KINDS), number]).integers(len(embedded) // 2)
-        return first, int(by_likeness[choice])
-
     def _batches(
         self, kind: Kind, numbers: range, steps: int, search: Callable[[range, Callable[[int], None]], Tensor]
     ) -> list[Pair]:
         size = self.recipe.batch
-        batches = {f"{kind} {start}": numbers[start : start + size] for start in range(0, len(numbers), size)}
+        batches = {f"{kind} {at}": numbers[at : at + size] for at in range(0, len(numbers), size)}
         missing = {key: batch for key, batch in batches.items() if key not in self.journal.entries}
         with self.reporter.stage(f"Making {kind}", steps * sum(map(len, missing.values()))) as advance:
             for key, batch in missing.items():

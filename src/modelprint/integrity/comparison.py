@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 
 from modelprint.store.integrity import Output
-from modelprint.targets.answers import Answer
+from modelprint.store.observations import Answer
 
 WORD_ERROR_LIMIT = 0.2  # the paper's
 TYPICAL_SAMPLE = 16

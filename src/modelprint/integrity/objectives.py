@@ -4,23 +4,20 @@ from collections.abc import Iterator
 from functools import cache, cached_property
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from modelprint.integrity import paths, tamperings
-from modelprint.integrity.search import Objective
 from modelprint.integrity.space import Space, gaps
 from modelprint.models.encoder import Weights, cast_weights
 from modelprint.store.integrity import Kind, TwinRecipe
 
 # The weight on a sensitive pair's intact angle rises geometrically between these.
-FIRST_WEIGHT, LAST_WEIGHT = 0.5, 30.0
+FIRST_WEIGHT, LAST_WEIGHT = 0.7, 60.0
 NOISE = 0.03
 FINE_TUNES, FINE_TUNE_SHIFT = 6, 0.3
 FRAGILITY = 0.5  # the weight on a weight-proof pair's breaking behind another path
 UNRELATED_ANGLE = 1.4
 EXACT_FROM = 0.9  # from here every other step is in float32, so that pairs hold in both precisions
-SPEECH_ANCHOR = 0.1
 
 
 def angles(embedded: Tensor) -> Tensor:
@@ -39,16 +36,15 @@ class Objectives:
         self.noise = tamperings.Noise(self.encoder, self.intact, rng)
         self._int8 = cache(self._magnified_int8)
 
-    def around(self, anchors: Tensor) -> Objective:
-        """The objective for one batch. `anchors` [n, features] embed each pair's first clean input."""
+    def __call__(self, pairs: Tensor, step: int) -> Iterator[Tensor]:
         terms = {
             "sensitive": self._sensitive,
             "weight-proof": self._weight_proof,
             "path-proof": self._path_proof,
         }
-        return lambda pairs, step: terms[self.kind](pairs, step, anchors)
+        return terms[self.kind](pairs, step)
 
-    def _sensitive(self, pairs: Tensor, step: int, anchors: Tensor) -> Iterator[Tensor]:
+    def _sensitive(self, pairs: Tensor, step: int) -> Iterator[Tensor]:
         progress = step / self.recipe.steps
         exact = progress > EXACT_FROM and (self.recipe.steps - step) % 2
         intact = self._embed(pairs, self.encoder.weights if exact else self.intact)
@@ -56,7 +52,7 @@ class Objectives:
         # What the tampering adds to the gap: unlike the tampered gap, this can grow before the pair has met.
         added = gaps(tampered - intact) / tampered.norm(dim=2).mean(1)
         weight = FIRST_WEIGHT * (LAST_WEIGHT / FIRST_WEIGHT) ** progress
-        yield weight * self._collision(intact, anchors, progress) - added.log()
+        yield weight * angles(intact) - added.log()
 
     def _tampering(self, step: int, progress: float) -> Weights:
         # INT8 moves an embedding little more than bf16 does, so it shows only if it is aimed at.
@@ -66,22 +62,15 @@ class Objectives:
             return self._fine_tunes[self.rng.integers(FINE_TUNES)]
         return self._pruned if step % 6 == 1 else self.noise.draw(NOISE)
 
-    def _weight_proof(self, pairs: Tensor, step: int, anchors: Tensor) -> Iterator[Tensor]:
+    def _weight_proof(self, pairs: Tensor, step: int) -> Iterator[Tensor]:
         tampered = self._embed(pairs, self._pruned if step % 3 == 2 else self.noise.draw(NOISE))
-        yield self._collision(tampered, anchors, step / self.recipe.steps)
+        yield angles(tampered)
         changed = self._embed(pairs, self.intact, paths.slight_change(self.encoder.spec, self.rng))
         yield -FRAGILITY * angles(changed).clamp(max=UNRELATED_ANGLE).log()
 
-    def _path_proof(self, pairs: Tensor, step: int, anchors: Tensor) -> Iterator[Tensor]:
+    def _path_proof(self, pairs: Tensor, step: int) -> Iterator[Tensor]:
         changed = self._embed(pairs, self.intact, paths.random_change(self.encoder.spec, self.rng))
-        yield self._collision(changed, anchors, step / self.recipe.steps)
-
-    def _collision(self, embedded: Tensor, anchors: Tensor, progress: float) -> Tensor:
-        if self.encoder.spec.modality == "image":
-            return angles(embedded)
-        # Left free, two clips meet in silence.
-        strayed = (embedded - anchors[:, None]).norm(dim=2).mean(1)
-        return gaps(embedded) + max(SPEECH_ANCHOR, 1 - 2 * progress) * strayed
+        yield angles(changed)
 
     def _embed(self, pairs: Tensor, weights: Weights, change: paths.Path = ()) -> Tensor:
         inputs = paths.through(pairs.flatten(0, 1), [*change, *self.recipe.input_path], self.encoder.spec)
@@ -90,12 +79,15 @@ class Objectives:
     def _magnified_int8(self, factor: float) -> Weights:
         """The same rounding errors, made larger, so that their gradient stands out from bf16's own."""
         own, rounded = self.encoder.weights, tamperings.int8(self.encoder, per_channel=True)
-        return self._fast(own | {name: own[name].lerp(rounded[name], factor) for name in self.encoder.matrices})
+        return self._fast(
+            own | {name: own[name].lerp(rounded[name], factor) for name in self.encoder.matrices}
+        )
 
     @cached_property
     def _fine_tunes(self) -> list[Weights]:
         return [
-            self._fast(tamperings.fine_tuned(self.space, FINE_TUNE_SHIFT, self.rng)) for _ in range(FINE_TUNES)
+            self._fast(tamperings.fine_tuned(self.space, FINE_TUNE_SHIFT, self.rng))
+            for _ in range(FINE_TUNES)
         ]
 
     @cached_property

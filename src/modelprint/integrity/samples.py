@@ -22,6 +22,7 @@ MIN_SAMPLES = 16
 MAX_FILE_BYTES = 100 << 20
 MAX_PIXELS = 80_000_000
 MAX_SECONDS_READ = 30
+ONSET_SHARE = 30
 PEAK = 0.5  # of a clip, which leaves room for the perturbation
 
 
@@ -84,13 +85,16 @@ def _picture(path: Path, spec: InputSpec) -> np.ndarray:
 
 
 def _clip(path: Path, spec: InputSpec) -> np.ndarray | None:
-    """The loudest stretch of the wanted length; None if the clip is shorter."""
+    """A loud stretch of the wanted length that opens quietly; None if the clip is shorter."""
     with soundfile.SoundFile(path) as file:
         channels = file.read(MAX_SECONDS_READ * file.samplerate, dtype="float32", always_2d=True)
         wave = soxr.resample(channels.mean(1), file.samplerate, spec.sample_rate)
     if len(wave) < spec.size:
         return None
     loudness = np.concatenate([[0], np.abs(wave).cumsum(dtype=np.float64)])
-    start = int((loudness[spec.size :] - loudness[: -spec.size]).argmax())
+    starts, onset = np.arange(len(wave) - spec.size + 1), spec.size // ONSET_SHARE
+    # A stretch that opens in the middle of a word gives a transcript that any rounding can change.
+    total, opening = (loudness[starts + length] - loudness[starts] for length in (spec.size, onset))
+    start = int((total - ONSET_SHARE * opening).argmax())
     window = wave[start : start + spec.size]
     return np.asarray(window * (PEAK / max(np.abs(window).max(), 1e-3)), dtype=np.float32)

@@ -18,7 +18,7 @@ def descend(
     objective: Objective,
     spec: InputSpec,
     *,
-    epsilon: float,
+    epsilon: float | Tensor,
     rates: list[float],
     advance: Callable[[int], None],
 ) -> Tensor:

@@ -1,10 +1,11 @@
 """Fit a fingerprint to a deployment that is known to be good."""
 
 from modelprint.errors import ModelprintError
-from modelprint.integrity.check import ApplicationLike, Session, connect
-from modelprint.integrity.verdict import Audit, Query
+from modelprint.integrity.check import ApplicationLike, connect, submit
+from modelprint.integrity.verdict import Audit
 from modelprint.progress import Reporter
 from modelprint.store.integrity import IntegrityFingerprint
+from modelprint.store.observations import Query
 from modelprint.targets.request import RequestFormat
 
 PRIOR_PAIRS = 10  # how many observed pairs the simulated rate is worth
@@ -15,25 +16,24 @@ def sharpen(
     fingerprint: IntegrityFingerprint, target: ApplicationLike, form: RequestFormat, reporter: Reporter
 ) -> IntegrityFingerprint:
     """Drop the pairs that disagree there, and update the sensitive pairs' slip rate with what was seen."""
-    if fingerprint.recipe.method == "paper" or fingerprint.sharpened_on:
+    if fingerprint.recipe.method == "paper" or fingerprint.sharpened_on or fingerprint.excerpt:
         raise ModelprintError(
-            "only a default fingerprint can be sharpened, and only once; start from the original"
+            "only a whole default fingerprint can be sharpened, and only once; start from the original"
         )
-    order = range(len(fingerprint.pairs))
+    answers = {}
     with (
         connect(fingerprint, target, form) as (name, application),
-        reporter.stage("Asking the application", len(order)) as advance,
+        reporter.stage("Asking the application", 2 * fingerprint.size) as advance,
     ):
-        session = Session(fingerprint, application)
-        for pair in order:
-            for side in (0, 1):
-                session.ask(Query(pair, side))
+        for query in (Query(pair, side) for pair in range(fingerprint.size) for side in (0, 1)):
+            submission = submit(fingerprint, application, query)
+            if submission.failure:
+                raise ModelprintError(
+                    f"a request to {name} failed ({submission.failure}); every pair needs an answer"
+                )
+            answers[query] = submission.answer
             advance(1)
-    if session.last_failure:
-        raise ModelprintError(
-            f"a request to {name} failed ({session.last_failure}); every pair needs an answer"
-        )
-    audit = Audit(fingerprint, order, session.answers)
+    audit = Audit(fingerprint, [pair.kind for pair in fingerprint.pairs], answers)
     sensitive = audit.agreement("sensitive")
     agreed = sum(sensitive.values())
     if audit.is_constant() or agreed < LEAST_AGREEMENT * len(sensitive):

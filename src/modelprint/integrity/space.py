@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from modelprint.errors import ModelprintError
+from modelprint.integrity import paths
 from modelprint.models.encoder import Encoder, Weights
 
 BATCH = 16
@@ -14,10 +15,11 @@ BATCH = 16
 class Space:
     """Distance, not cosine similarity, as an application's head is not blind to length."""
 
-    def __init__(self, encoder: Encoder, samples: Tensor) -> None:
+    def __init__(self, encoder: Encoder, samples: Tensor, path: paths.Path = ()) -> None:
         self.encoder, self.inputs = encoder, samples
+        self.received = paths.through(samples, path, encoder.spec)  # what the encoder gets of them
         with torch.no_grad():
-            batches = [encoder.embed(batch, encoder.weights) for batch in samples.split(BATCH)]
+            batches = [encoder.embed(batch, encoder.weights) for batch in self.received.split(BATCH)]
         views = [torch.cat(view) for view in zip(*batches, strict=True)]
         self._centres = [view.mean(0) for view in views]
         spreads = [(view - view.mean(0)).norm(dim=1).median().item() for view in views]

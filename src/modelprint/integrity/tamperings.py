@@ -65,13 +65,15 @@ def pruned(encoder: Encoder, share: float) -> Weights:
 def fine_tuned(space: Space, shift: float, rng: np.random.Generator) -> Weights:
     """One Adam step on a random task, sized to move a typical embedding by about `shift`."""
     encoder = space.encoder
-    chosen = torch.tensor(rng.choice(len(space.inputs), 2 * FINE_TUNE_BATCH, replace=False))
+    chosen = torch.tensor(rng.choice(len(space.received), 2 * FINE_TUNE_BATCH, replace=False))
     taught, held_out = chosen.split(FINE_TUNE_BATCH)
     leaves = {name: encoder.weights[name].clone().requires_grad_() for name in encoder.matrices}
     with torch.enable_grad():
-        embedded = space.embed(space.inputs[taught], encoder.weights | leaves)
+        embedded = space.embed(space.received[taught], encoder.weights | leaves)
         task = torch.tensor(rng.standard_normal(embedded.shape)).to(embedded)
-        gradients = torch.autograd.grad((embedded * task).sum(), list(leaves.values()), materialize_grads=True)
+        gradients = torch.autograd.grad(
+            (embedded * task).sum(), list(leaves.values()), materialize_grads=True
+        )
 
     def step(rate: float) -> Weights:
         moves = zip(leaves, gradients, strict=True)
@@ -79,6 +81,6 @@ def fine_tuned(space: Space, shift: float, rng: np.random.Generator) -> Weights:
 
     rate = 1e-6
     for _ in range(2):
-        moved = space.embed_all(space.inputs[held_out], step(rate)) - space.samples[held_out]
+        moved = space.embed_all(space.received[held_out], step(rate)) - space.samples[held_out]
         rate *= shift / max(moved.norm(dim=1).mean().item(), 1e-4)
     return step(rate)

@@ -2,32 +2,25 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
 
 from modelprint.integrity.comparison import Comparer
 from modelprint.stats.binomial import below, plan
 from modelprint.stats.sequential import evidence
-from modelprint.store.integrity import IntegrityFingerprint, Kind
+from modelprint.store.integrity import KINDS, IntegrityFingerprint, Kind
+from modelprint.store.observations import Answer, Query
+from modelprint.store.results import IntegrityVerdict, Tally, Trial
 from modelprint.store.schema import Method
-from modelprint.targets.answers import Answer
-
-Verdict = Literal["intact", "tampered", "inconclusive"]
 
 LEAST_PAIRS = 3  # scores have no scale until there are unrelated answers
 UNRELATED_DISAGREE = 0.8  # assumed for power alone; error rates do not rest on it
 GIVE_UP = 1 / 20  # evidence this low makes a kind of pair not worth more queries
 MAX_FAILURES = 6
-
-
-class Query(NamedTuple):
-    pair: int
-    side: int
-    repeat: bool = False
+BATCH = 4  # pairs that the paper's fixed test shuffles together
 
 
 @dataclass(frozen=True)
 class Decision:
-    verdict: Verdict
+    verdict: IntegrityVerdict
     reason: str
     p_value: float = 1.0
 
@@ -39,24 +32,23 @@ class Budget:
 
 
 class Audit:
-    """What the answers so far show. None in `answers` marks a request that failed."""
+    """What the answers so far show. None in `answers` marks a request that failed.
+
+    `kinds` are those of the pairs on offer, in order; the fingerprint itself need not hold the pairs.
+    """
 
     def __init__(
-        self, fingerprint: IntegrityFingerprint, order: Sequence[int], answers: Mapping[Query, Answer | None]
+        self, fingerprint: IntegrityFingerprint, kinds: Sequence[Kind], answers: Mapping[Query, Answer | None]
     ) -> None:
-        self.fingerprint, self.order, self.answers = fingerprint, order, answers
-        self.trials = {  # the pairs with both answers
+        self.fingerprint, self.kinds, self.answers = fingerprint, kinds, answers
+        self.trials = {  # the pairs with both answers, in the order in which they were asked
             pair: (first, second)
-            for pair in order
+            for pair in dict.fromkeys(query.pair for query in answers)
             if (first := answers.get(Query(pair, 0))) and (second := answers.get(Query(pair, 1)))
         }
         self.comparer = Comparer(
             [answer for answer in answers.values() if answer],
-            [
-                first
-                for pair, (first, _) in self.trials.items()
-                if fingerprint.pairs[pair].kind == "sensitive"
-            ],
+            [first for pair, (first, _) in self.trials.items() if kinds[pair] == "sensitive"],
             speech=fingerprint.input.modality == "speech",
         )
         self.rates = fingerprint.rates[self.comparer.output]
@@ -71,13 +63,40 @@ class Audit:
         return {
             pair: self.comparer.agree(*answers, self.rates[kind].tolerance)
             for pair, answers in self.trials.items()
-            if self.fingerprint.pairs[pair].kind == kind
+            if self.kinds[pair] == kind
         }
+
+    def tally(self, kind: Kind) -> Tally:
+        agreement, rates = self.agreement(kind), self.rates[kind]
+        chance = sum(self._chance(pair, kind) for pair in agreement) / len(agreement)
+        return Tally(
+            agreed=sum(agreement.values()),
+            answered=len(agreement),
+            when_holding=1 - rates.slip,
+            when_broken=rates.leak + (1 - rates.leak) * chance,
+        )
+
+    def history(self) -> list[Trial]:
+        """The evidence after each pair, with agreement judged on the scale of all the answers."""
+        final = {kind: self.agreement(kind) for kind in self.rates}
+        so_far: dict[Kind, dict[int, bool]] = {kind: {} for kind in KINDS}
+        trials = []
+        for pair in self.trials:
+            kind = self.kinds[pair]
+            so_far[kind][pair] = final[kind][pair]
+            holding, broken = (
+                test(kind, so_far[kind]) for test in (self._against_chance, self._against_agreement)
+            )
+            trials.append(
+                Trial(pair=pair, kind=kind, agrees=final[kind][pair], holding=holding, broken=broken)
+            )
+        return trials
 
     def _default_step(self, budget: Budget) -> Decision | list[Query]:
         sensitive = self.agreement("sensitive")
         if len(sensitive) < LEAST_PAIRS:
-            return self._next("sensitive") or Decision("inconclusive", "Too few pairs were answered.")
+            first = self._next("sensitive", LEAST_PAIRS - len(sensitive))
+            return first or Decision("inconclusive", "Too few pairs were answered.")
         # A disagreement counts only if it comes again, so that a random application cannot be accused.
         confirmed = {}
         for pair, agrees in sensitive.items():
@@ -129,7 +148,7 @@ class Audit:
         rates, agreed = self.rates["sensitive"], list(self.agreement("sensitive").values())
         design = plan(1 - rates.slip, rates.leak, budget.alpha, budget.beta)
         if len(agreed) < design.n:
-            return self._next("sensitive") or Decision(
+            return self._next("sensitive", min(BATCH, design.n - len(agreed))) or Decision(
                 "inconclusive", f"Only {len(agreed)} of {design.n} pairs were answered."
             )
         if self.is_constant():
@@ -163,13 +182,11 @@ class Audit:
         For a constant application it is 1, and agreement is then no evidence at all.
         """
         own, tolerance = self.trials[pair][0], self.rates[kind].tolerance
-        # Robust pairs of different inputs often share one embedding, and so one set of scores.
+        # The scale for scores comes from the sensitive pairs, so only they are compared.
         others = [
             first
             for other, (first, _) in self.trials.items()
-            if other == pair
-            or self.comparer.output == "labels"
-            or self.fingerprint.pairs[other].kind == "sensitive"
+            if other == pair or self.comparer.output == "labels" or self.kinds[other] == "sensitive"
         ]
         return sum(self.comparer.agree(own, first, tolerance) for first in others) / len(others)
 
@@ -189,11 +206,11 @@ class Audit:
             "application show scores, or make more pairs from samples like its real inputs.",
         )
 
-    def _next(self, kind: Kind) -> list[Query]:
-        for pair in self.order:
-            if self.fingerprint.pairs[pair].kind == kind and Query(pair, 0) not in self.answers:
-                return [Query(pair, 0), Query(pair, 1)]
-        return []
+    def _next(self, kind: Kind, count: int = 1) -> list[Query]:
+        unasked = [
+            pair for pair, own in enumerate(self.kinds) if own == kind and Query(pair, 0) not in self.answers
+        ]
+        return [Query(pair, side) for pair in unasked[:count] for side in (0, 1)]
 
 
 _CONSTANT = Decision(

@@ -1,6 +1,5 @@
 """Make a lineage fingerprint: choose the panel, search for probes, calibrate."""
 
-import random
 import secrets
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -10,12 +9,12 @@ import numpy as np
 
 from modelprint.errors import ModelprintError
 from modelprint.lineage import canaries
+from modelprint.lineage.calibration import calibrate
 from modelprint.lineage.kinship import Profile, profile
 from modelprint.lineage.panel import Panel
 from modelprint.lineage.probes import finished_probes, make_probes
 from modelprint.lineage.recorder import Recorder
 from modelprint.lineage.scores import Scorer, best_threshold, mass
-from modelprint.lineage.verdict import calibrate
 from modelprint.models.loading import Source, resolve
 from modelprint.models.options import LoadOptions, ModelLike
 from modelprint.progress import Reporter
@@ -31,7 +30,8 @@ from modelprint.store.lineage import (
     Response,
     Rule,
 )
-from modelprint.targets.access import Access, restrict
+from modelprint.store.observations import Access
+from modelprint.targets.access import restrict
 
 DECOYS = 2
 MAX_THRESHOLD = 0.6  # of the gap: ordinary fine-tunes keep about this much
@@ -115,6 +115,8 @@ def build(
         decoys=[decoy.source.identity for decoy in panel.decoys],
         dropped=panel.dropped,
     )
+    if not paper:  # the most telling first; the controls have no say, so the null stays fair
+        fingerprint = fingerprint.take(sorted(range(count), key=lambda index: -quantised[index].positive))
     calibration = calibrate(Scorer(fingerprint, recipe.method, Access(), list(range(count))), rule)
     if not calibration.detects(calibration.quantised):
         reporter.note(
@@ -174,7 +176,7 @@ def _without_relatives(
     """Catch what the weights hide: a relative whose axes were permuted, rotated or cut."""
 
     def score(responses: list[Response]) -> float:
-        return float(mass(restrict(responses[: len(base)], Access(), random.Random(0)), rule).mean())
+        return float(mass([restrict(response, Access()) for response in responses[: len(base)]], rule).mean())
 
     scores, top = [score(control.responses) for control in controls], score(base)
     typical = float(np.quantile(scores, 0.5, method="lower"))

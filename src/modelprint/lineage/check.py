@@ -1,40 +1,35 @@
-"""Check one suspect against a lineage fingerprint."""
+"""Gather the evidence on a suspect whose weights are at hand."""
 
 import secrets
 
-from modelprint.errors import ModelprintError
-from modelprint.lineage.verdict import LineageResult, choose_rule, decide
-from modelprint.models.options import LoadOptions, ModelLike
+from modelprint.lineage.verdict import Seen, choose_rule, decide
+from modelprint.models.loading import Source
 from modelprint.progress import Reporter
 from modelprint.store.lineage import LineageFingerprint
-from modelprint.store.schema import Method
-from modelprint.targets.access import Access
+from modelprint.store.observations import Access
+from modelprint.store.record import LocalEvidence, Terms
+from modelprint.targets.local import ask, observe
 
 
-def check(
+def question_model(
     fingerprint: LineageFingerprint,
-    suspect: ModelLike,
-    *,
+    source: Source,
+    terms: Terms,
     access: Access,
-    method: Method | None,
-    alpha: float | None,
-    z: float | None,
     seed: int | None,
-    options: LoadOptions,
     reporter: Reporter,
-) -> LineageResult:
-    if isinstance(suspect, str) and suspect.lower().startswith(("http://", "https://")):
-        raise ModelprintError(
-            "lineage is checked on local models; give a Hugging Face id, a folder or a .gguf file"
-        )
-    method = method or fingerprint.recipe.method
-    rule = choose_rule(fingerprint, method, alpha, z)
-
-    from modelprint.models.loading import resolve  # these two bring in PyTorch
-    from modelprint.targets.local import ask, observe
-
-    source, questions = resolve(suspect, options), fingerprint.questions
+) -> LocalEvidence:
+    rule, questions = choose_rule(fingerprint, terms.method, terms.alpha, terms.z), fingerprint.questions
+    # One batch costs less than three, so the model answers every probe, and the test reads those it needs.
     with reporter.stage("Asking the suspect", len(questions)) as advance, source.open(exact=True) as model:
-        answers = ask(model, questions, advance)
-    observations = observe(answers, access, secrets.randbits(63) if seed is None else seed)
-    return decide(fingerprint, observations, target=source.name, access=access, method=method, rule=rule)
+        seen = observe(ask(model, questions, advance), access, secrets.randbits(63) if seed is None else seed)
+    canaries, used = seen[fingerprint.size :], []
+
+    def read(wanted: range) -> Seen:
+        used.extend(seen[wanted.start : wanted.stop])
+        return used[wanted.start :]
+
+    decide(
+        fingerprint, canaries, read, planned=fingerprint.size, access=access, method=terms.method, rule=rule
+    )
+    return LocalEvidence(access=access, canaries=canaries, probes=used)

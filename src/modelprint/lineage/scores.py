@@ -1,7 +1,6 @@
 """A model's score on each probe, and the null that the controls give it."""
 
 import math
-import random
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,8 +9,9 @@ import numpy as np
 
 from modelprint.stats.prediction import Null
 from modelprint.store.lineage import LineageFingerprint, Response, Rule
+from modelprint.store.observations import Access, Observation
 from modelprint.store.schema import Method
-from modelprint.targets.access import Access, Observation, restrict
+from modelprint.targets.access import restrict
 
 LEAST_GAP = 1e-6
 
@@ -49,29 +49,30 @@ class Scorer:
     access: Access
     asked: list[int]  # indices into the fingerprint's questions
 
-    def of_observations(self, observations: Sequence[Observation]) -> float:
-        """`observations` answer the asked questions, in order."""
+    def of_observations(self, observations: Sequence[Observation]) -> np.ndarray:
+        """[asked]. `observations` answer the asked questions, in order."""
         if self.method == "paper":
-            return float(bits(observations, [self.fingerprint.base.responses[i] for i in self.asked]).mean())
-        return float(mass(observations, self.fingerprint.rule).mean())
+            return bits(observations, [self.fingerprint.base.responses[i] for i in self.asked])
+        return mass(observations, self.fingerprint.rule)
 
-    def of_responses(self, responses: Sequence[Response], label: str) -> float:
-        rng = random.Random(f"{label} {self.fingerprint.seed}")
-        seen = restrict(responses, self.access, rng)
-        return self.of_observations([seen[i] for i in self.asked])
+    def of_responses(self, responses: Sequence[Response], label: str) -> np.ndarray:
+        # Seeded by the prompt, so that an excerpt draws the same samples as the whole.
+        questions = self.fingerprint.questions
+        seen = [restrict(responses[i], self.access, f"{label} {questions[i].prompt}") for i in self.asked]
+        return self.of_observations(seen)
 
-    def of_base(self) -> float:
+    def of_base(self) -> np.ndarray:
         return self.of_responses(self.fingerprint.base.responses, "base")
 
-    def of_controls(self) -> list[float]:
-        return [
-            self.of_responses(control.responses, f"control {index}")
-            for index, control in enumerate(self.fingerprint.controls)
-        ]
+    def of_controls(self) -> np.ndarray:
+        """[controls, asked]"""
+        controls = enumerate(self.fingerprint.controls)
+        return np.array([self.of_responses(one.responses, f"control {index}") for index, one in controls])
 
-    def by_run(self, scores: Sequence[float]) -> list[float]:
-        """One score for each training run: its highest, since averaging would narrow the null."""
-        runs = defaultdict(list)
-        for control, score in zip(self.fingerprint.controls, scores, strict=True):
-            runs[control.run].append(score)
-        return [max(members) for members in runs.values()]
+
+def by_run(fingerprint: LineageFingerprint, scores: Sequence[float]) -> list[float]:
+    """One score for each training run of the controls: its highest, since averaging would narrow the null."""
+    runs = defaultdict(list)
+    for control, score in zip(fingerprint.controls, scores, strict=True):
+        runs[control.run].append(score)
+    return [max(members) for members in runs.values()]

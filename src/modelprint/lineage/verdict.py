@@ -1,89 +1,46 @@
-"""The verdict: a pure function of a fingerprint and what a suspect answered."""
+"""The probe test: a pure function of a fingerprint and what a suspect answered.
+
+It looks at the evidence up to three times. Each look spends a fixed share of the error budget,
+so the test is valid wherever it stops.
+"""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from modelprint.errors import ModelprintError
-from modelprint.lineage.scores import LEAST_GAP, Scorer, least_spread
-from modelprint.stats.prediction import Null
+from modelprint.lineage.calibration import Calibration, calibrate
+from modelprint.lineage.scores import Scorer
 from modelprint.store.lineage import LineageFingerprint, Rule
-from modelprint.store.schema import Method, Schema
-from modelprint.targets.access import Access, Observation
+from modelprint.store.observations import Access, Observation
+from modelprint.store.results import LineageVerdict, Look, ProbeScore, Scores
+from modelprint.store.schema import Method
 
-Verdict = Literal["derived", "not-detected", "inconclusive"]
-
+EARLY_LOOKS = ((1 / 4, 0.05), (1 / 2, 0.1))  # (share of the probes, share of alpha)
+LEAST_LOOK = 10
 SUGGESTIVE = 0.05  # a p-value below this clears nobody
+HOPELESS = 0.3  # a p-value above this, halfway through, ends the test
 LEAST_ANSWERED = 0.5
 CONSTANT_SHARE = 0.9
 LEAST_CANARY_SHARE = 0.6
+SHARED_ANCESTRY = (
+    "This shows shared weight ancestry: not who derived from whom, nor that the model is unchanged."
+)
 
-
-class Scores(Schema):
-    suspect: float
-    threshold: float
-    base: float
-    quantised_base: float
-    parent: float | None
-    controls: list[tuple[str, float]]
-
-
-class LineageResult(Schema):
-    kind: Literal["lineage"] = "lineage"
-    verdict: Verdict
-    reason: str
-    p_value: float  # under the null "an independent model like the controls"
-    queries: int
-    method: Method
-    alpha: float
-    access: Access
-    base: str
-    target: str
-    scores: Scores | None  # None when the suspect gave no usable answers
-    caveats: list[str]
+Seen = Sequence[Observation | None]  # None stands for no answer
 
 
 @dataclass(frozen=True)
-class Calibration:
-    """What the known models say about a score."""
-
-    base: float
-    quantised: float
-    parent: float | None
-    controls: list[float]
-    strangers: Null
-    siblings: Null | None
-    threshold: float
-
-    def p_value(self, score: float) -> float:
-        """With a parent both nulls must fall, so the larger p-value holds without correction."""
-        return max(null.p_value(score) for null in (self.strangers, self.siblings) if null)
-
-    def detects(self, score: float) -> bool:
-        # When all controls score alike, τ is their score, and matching it shows nothing.
-        return score >= self.threshold and score > self.strangers.centre + LEAST_GAP
-
-
-def calibrate(scorer: Scorer, rule: Rule) -> Calibration:
-    fingerprint, count = scorer.fingerprint, len(scorer.asked)
-    base, controls = scorer.of_base(), scorer.of_controls()
-    runs = scorer.by_run(controls)
-    gap = max(base - float(np.mean(runs)), LEAST_GAP)
-    strangers = Null.from_sample(runs, gap * least_spread(rule, count))
-    threshold = strangers.bound(rule.alpha)
-    parent = siblings = None
-    if scorer.method == "paper":
-        threshold = float(np.mean(runs) + rule.z * np.std(runs, ddof=1))
-    elif fingerprint.parent:
-        parent = scorer.of_responses(fingerprint.parent.responses, "parent")
-        stand_in = scorer.of_responses(fingerprint.parent.sibling, "sibling")
-        siblings = Null(max(parent, stand_in), gap * least_spread(rule, count, rule.sibling_spread))
-        threshold = max(threshold, siblings.bound(rule.alpha))
-    quantised = scorer.of_responses(fingerprint.quantised, "quantised")
-    return Calibration(base, quantised, parent, controls, strangers, siblings, threshold)
+class Finding:
+    verdict: LineageVerdict
+    reason: str
+    p_value: float = 1.0
+    scores: Scores | None = None
+    looks: list[Look] = field(default_factory=list)
+    probes: list[ProbeScore] = field(default_factory=list)
+    caveats: list[str] = field(default_factory=list)
 
 
 def choose_rule(
@@ -97,69 +54,76 @@ def choose_rule(
     return Rule.model_validate(fingerprint.rule.model_dump() | changes)
 
 
+def schedule(planned: int, method: Method) -> list[tuple[int, float]]:
+    """After how many probes each look comes, and its share of alpha."""
+    early = [(int(part * planned), share) for part, share in EARLY_LOOKS if part * planned >= LEAST_LOOK]
+    early = early if method == "default" else []
+    return [*early, (planned, 1 - sum(share for _, share in early))]
+
+
 def decide(
     fingerprint: LineageFingerprint,
-    observations: Sequence[Observation | None],
+    canaries: Seen,
+    observe: Callable[[range], Seen],
     *,
-    target: str,
+    planned: int,
     access: Access,
     method: Method,
     rule: Rule,
-) -> LineageResult:
-    """`observations` follow `fingerprint.questions`; None stands for no answer."""
-    answers = {index: seen for index, seen in enumerate(observations) if seen is not None}
-    to_probes = {index: seen for index, seen in answers.items() if index < len(fingerprint.probes)}
-    verdict: Verdict = "inconclusive"
-    p_value, scores, calibration = 1.0, None, None
-    reason = _fault(fingerprint, answers, access)
-    if reason is None:
-        scorer = Scorer(fingerprint, method, access, list(to_probes))
-        calibration = calibrate(scorer, rule)
-        score = scorer.of_observations(list(to_probes.values()))
-        p_value = calibration.p_value(score)
+) -> Finding:
+    """`observe` gives the answers to a range of the probes, and is called only for those that are needed."""
+    if reason := _broken(fingerprint, canaries, access):
+        return Finding("inconclusive", reason)
+    seen: list[Observation | None] = []
+    looks = []
+    for count, share in schedule(planned, method):
+        seen += observe(range(len(seen), count))
+        answers = {index: one for index, one in enumerate(seen) if one is not None}
+        if _is_constant(list(answers.values())):
+            return Finding("inconclusive", _CONSTANT)
+        if len(answers) < LEAST_ANSWERED * count:
+            continue
+        scorer = Scorer(fingerprint, method, access, list(answers))
+        calibration = calibrate(scorer, rule, share)
+        score = float(scorer.of_observations(list(answers.values())).mean())
+        looks.append(Look(probes=count, threshold=calibration.threshold))
         verdict, reason = _weigh(score, calibration, method, rule)
-        scores = Scores(
-            suspect=score,
-            threshold=calibration.threshold,
-            base=calibration.base,
-            quantised_base=calibration.quantised,
-            parent=calibration.parent,
-            controls=[
-                (c.model.name, s) for c, s in zip(fingerprint.controls, calibration.controls, strict=True)
-            ],
+        hopeless = (
+            verdict == "not-detected" and 2 * count >= planned - 1 and calibration.p_value(score) > HOPELESS
         )
-    return LineageResult(
-        verdict=verdict,
-        reason=reason,
-        p_value=p_value,
-        queries=len(observations) * access.queries_per_probe,
-        method=method,
-        alpha=rule.alpha,
-        access=access,
-        base=fingerprint.base.model.name,
-        target=target,
-        scores=scores,
-        caveats=_caveats(fingerprint, verdict, calibration, method, rule) if calibration else [],
+        if verdict == "derived" or hopeless or count == planned:
+            finding = Finding(verdict, reason, min(1.0, calibration.p_value(score) / share), looks=looks)
+            return replace(
+                finding,
+                scores=_scores(fingerprint, score, calibration),
+                probes=_by_probe(replace(scorer, asked=list(range(count))), seen),
+                caveats=_caveats(fingerprint, verdict, calibration, method, rule),
+            )
+    answered = sum(one is not None for one in seen)
+    return Finding(
+        "inconclusive",
+        f"Only {answered} of {planned} probes got a usable answer. Check that the suspect runs.",
     )
 
 
-def _fault(fingerprint: LineageFingerprint, answers: dict[int, Observation], access: Access) -> str | None:
-    """Why these answers are evidence of nothing, if they are."""
-    count = len(fingerprint.probes)
-    to_probes = [seen for index, seen in answers.items() if index < count]
-    to_canaries = {index: seen for index, seen in answers.items() if index >= count}
-    if len(to_probes) < LEAST_ANSWERED * count or not to_canaries:
-        asked = len(fingerprint.questions)
-        return f"Only {len(answers)} of {asked} prompts got a usable answer. Check that the suspect runs."
-    favourites = Counter(seen.likeliest for seen in answers.values() if seen.likeliest is not None)
-    on_probes = Counter(seen.likeliest for seen in to_probes if seen.likeliest is not None)
-    if max(favourites.values(), default=0) >= CONSTANT_SHARE * len(answers) or (
-        max(on_probes.values(), default=0) >= max(CONSTANT_SHARE * len(to_probes), 8)
-    ):
-        return "The suspect gives one answer to nearly every probe. Check that it reads its prompt."
-    scorer = Scorer(fingerprint, "default", access, list(to_canaries))
-    expected = min(scorer.of_base(), float(np.median(scorer.of_controls())))
-    if scorer.of_observations(list(to_canaries.values())) < LEAST_CANARY_SHARE * expected:
+_CONSTANT = "The suspect gives one answer to nearly every prompt. Check that it reads its prompt."
+
+
+def _is_constant(answers: Sequence[Observation]) -> bool:
+    favourites = Counter(one.likeliest for one in answers if one.likeliest is not None)
+    return max(favourites.values(), default=0) >= max(CONSTANT_SHARE * len(answers), 8)
+
+
+def _broken(fingerprint: LineageFingerprint, canaries: Seen, access: Access) -> str | None:
+    """Why the suspect's answers can be evidence of nothing, if its answers to the canaries show that."""
+    answers = {len(fingerprint.probes) + index: one for index, one in enumerate(canaries) if one is not None}
+    if not answers:
+        return "No everyday phrase got a usable answer. Check that the suspect runs."
+    if _is_constant(list(answers.values())):
+        return _CONSTANT
+    scorer = Scorer(fingerprint, "default", access, list(answers))
+    expected = min(scorer.of_base().mean(), np.median(scorer.of_controls().mean(1)))
+    if scorer.of_observations(list(answers.values())).mean() < LEAST_CANARY_SHARE * expected:
         return (
             "The suspect cannot finish everyday phrases that the base and the controls can, so its answers "
             "say nothing. Check its weights and its tokenizer."
@@ -167,7 +131,28 @@ def _fault(fingerprint: LineageFingerprint, answers: dict[int, Observation], acc
     return None
 
 
-def _weigh(score: float, calibration: Calibration, method: Method, rule: Rule) -> tuple[Verdict, str]:
+def _scores(fingerprint: LineageFingerprint, score: float, calibration: Calibration) -> Scores:
+    names = [control.model.name for control in fingerprint.controls]
+    return Scores(
+        suspect=score,
+        threshold=calibration.threshold,
+        base=calibration.base,
+        quantised_base=calibration.quantised,
+        parent=calibration.parent,
+        controls=list(zip(names, calibration.controls, strict=True)),
+    )
+
+
+def _by_probe(scorer: Scorer, seen: Seen) -> list[ProbeScore]:
+    own = scorer.of_observations([one or Observation(positive=0, negative=0) for one in seen])
+    rows = zip(seen, own, scorer.of_base(), scorer.of_controls().mean(0), strict=True)
+    return [
+        ProbeScore(suspect=score if one else None, base=base, controls=controls)
+        for one, score, base, controls in rows
+    ]
+
+
+def _weigh(score: float, calibration: Calibration, method: Method, rule: Rule) -> tuple[LineageVerdict, str]:
     if not calibration.detects(calibration.base):
         return "inconclusive", (
             "The base itself would not pass this test. Use fuller access or a larger --alpha, "
@@ -192,7 +177,11 @@ def _weigh(score: float, calibration: Calibration, method: Method, rule: Rule) -
 
 
 def _caveats(
-    fingerprint: LineageFingerprint, verdict: Verdict, calibration: Calibration, method: Method, rule: Rule
+    fingerprint: LineageFingerprint,
+    verdict: LineageVerdict,
+    calibration: Calibration,
+    method: Method,
+    rule: Rule,
 ) -> list[str]:
     caveats = [
         f"The p-value assumes that an independent model would score like the {fingerprint.runs} controls' "
@@ -209,9 +198,7 @@ def _caveats(
             "the base beyond its topic."
         )
     if verdict == "derived":
-        caveats.append(
-            "This shows shared weight ancestry: not who derived from whom, nor that the model is unchanged."
-        )
+        caveats.append(SHARED_ANCESTRY)
         if not fingerprint.parent:
             caveats.append(
                 "If the base is itself a fine-tune, its parent and the parent's other fine-tunes pass too. "

@@ -34,18 +34,18 @@ def echoes(text: str, word: str) -> bool:
 
 def shared_vocabulary(models: Sequence[LanguageModel], *, whole_words: bool) -> Vocabulary:
     pattern = WHOLE_WORD if whole_words else PRINTABLE
-    spellings = [_spellings(model, pattern) for model in models]
-    pieces = [piece for piece in spellings[0] if all(piece in other for other in spellings[1:])]
+    known = [spellings(model, pattern) for model in models]
+    pieces = [piece for piece in known[0] if all(piece in other for other in known[1:])]
     if len(pieces) < MIN_PIECES:
         names = " and ".join(model.name for model in models)
         raise ModelprintError(
             f"only {len(pieces)} usable tokens are common to {names}; "
             "choose a --decoy whose tokenizer has English words"
         )
-    return Vocabulary(pieces, [[spelling[piece] for piece in pieces] for spelling in spellings])
+    return Vocabulary(pieces, [[spelling[piece] for piece in pieces] for spelling in known])
 
 
-def _spellings(model: LanguageModel, pattern: re.Pattern[str]) -> dict[str, int]:
+def spellings(model: LanguageModel, pattern: re.Pattern[str]) -> dict[str, int]:
     tokenizer = model.tokenizer
     reserved = set(tokenizer.all_special_ids) | set(tokenizer.added_tokens_decoder)
     ids = [i for i in range(min(len(tokenizer), len(model.embeddings))) if i not in reserved]

@@ -72,6 +72,9 @@ def _load(files: ModelFiles, options: LoadOptions) -> tuple[Any, Any, bool]:
         raise
     except Exception as error:  # a bad file can raise anything
         raise ModelprintError(f"{files.name} could not be loaded ({first_line(error)})") from error
+    if device.type == "cpu":  # there the fused kernel's backward pass takes twice as long as plain products
+        with quiet_transformers():
+            module.set_attn_implementation("eager")
     missing = sorted(report["missing_keys"])
     if vital := [key for key in missing if "pooler" not in key and "mask" not in key]:
         raise ModelprintError(f"{files.name} lacks {len(vital)} weights, such as {vital[0]}; check its files")

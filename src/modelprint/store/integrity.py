@@ -1,5 +1,7 @@
 """The contents of an integrity fingerprint."""
 
+import hashlib
+from collections.abc import Sequence
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -82,9 +84,19 @@ class IntegrityFingerprint(Manifest):
     def count(self, kind: Kind) -> int:
         return sum(pair.kind == kind for pair in self.pairs)
 
+    @property
+    def size(self) -> int:
+        return len(self.pairs)
+
+    def items(self) -> list[tuple[str, object]]:
+        return [(pair.kind, [hashlib.sha256(file).hexdigest() for file in pair.files]) for pair in self.pairs]
+
+    def take(self, indices: Sequence[int]) -> Self:
+        return self.model_copy(update={"pairs": [self.pairs[index] for index in indices]})
+
     def summary(self, *, reveal: bool = False) -> dict[str, object]:
         """A description for JSON. The seed is left out unless revealed."""
-        summary = self.model_dump(mode="json", exclude={"pairs"} if reveal else {"pairs", "seed"})
+        summary = self.model_dump(mode="json", exclude={"pairs", "excerpt", *["seed"] * (not reveal)})
         return summary | {"method": self.recipe.method, "pairs": {kind: self.count(kind) for kind in KINDS}}
 
     @model_validator(mode="after")

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from modelprint.errors import ModelprintError
+
 
 class Journal:
     """An append-only map of JSON values. Without a path it lives in memory."""
@@ -17,8 +19,12 @@ class Journal:
         if path and path.exists():
             content = path.read_bytes()
             whole = content[: content.rfind(b"\n") + 1]
-            os.truncate(path, len(whole))  # a kill can tear the last line
-            self.entries = dict(json.loads(line) for line in whole.splitlines())
+            if whole != content:  # a kill can tear the last line
+                os.truncate(path, len(whole))
+            try:
+                self.entries = dict(json.loads(line) for line in whole.splitlines())
+            except (ValueError, TypeError) as error:
+                raise ModelprintError(f"{path} is damaged; move it away") from error
 
     @classmethod
     def beside(cls, output: Path | None, job: object) -> "Journal":

@@ -1,12 +1,13 @@
 """The contents of a lineage fingerprint."""
 
+from collections.abc import Sequence
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from modelprint.store.schema import Manifest, Method, ModelIdentity, Schema
+from modelprint.store.schema import MAX_ITEMS, Manifest, Method, ModelIdentity, Schema
 
-MAX_PROBES = 10_000
+MAX_PROBES = MAX_ITEMS
 MAX_CONTROLS = 200
 
 Text = Annotated[str, Field(min_length=1, max_length=4000)]
@@ -119,7 +120,7 @@ class LineageFingerprint(Manifest):
     prompt_mode: Literal["raw"] = "raw"  # no chat template
     recipe: Recipe
     rule: Rule
-    probes: list[Probe] = Field(min_length=1, max_length=MAX_PROBES, repr=False)
+    probes: list[Probe] = Field(max_length=MAX_PROBES, repr=False)
     canaries: list[Probe] = Field(min_length=1, max_length=100, repr=False)
     base: Reference = Field(repr=False)
     quantised: list[Response] = Field(repr=False)  # the base's, with its weights rounded to 4 bits
@@ -136,6 +137,38 @@ class LineageFingerprint(Manifest):
     @property
     def runs(self) -> int:
         return len({control.run for control in self.controls})
+
+    @property
+    def size(self) -> int:
+        return len(self.probes)
+
+    def items(self) -> list[tuple[str, object]]:
+        lists = self._response_lists()
+        return [
+            ("probe", [probe.model_dump(), [responses[index].model_dump() for responses in lists]])
+            for index, probe in enumerate(self.probes)
+        ]
+
+    def take(self, indices: Sequence[int]) -> Self:
+        def cut(responses: list[Response]) -> list[Response]:
+            return [responses[index] for index in indices] + responses[len(self.probes) :]
+
+        def narrowed(known: Reference) -> Reference:
+            sibling = {"sibling": cut(known.sibling)} if isinstance(known, Parent) else {}
+            return known.model_copy(update={"responses": cut(known.responses), **sibling})
+
+        changes = {
+            "probes": [self.probes[index] for index in indices],
+            "base": narrowed(self.base),
+            "quantised": cut(self.quantised),
+            "parent": self.parent and narrowed(self.parent),
+            "controls": [narrowed(control) for control in self.controls],
+        }
+        return self.model_copy(update=changes)
+
+    def _response_lists(self) -> list[list[Response]]:
+        inherited = [self.parent.responses, self.parent.sibling] if self.parent else []
+        return [self.base.responses, self.quantised, *inherited, *(c.responses for c in self.controls)]
 
     def summary(self, *, reveal: bool = False) -> dict[str, object]:
         """A description for JSON. The probes and the seed are left out unless revealed."""
@@ -161,11 +194,9 @@ class LineageFingerprint(Manifest):
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        references = [self.base, *self.controls, *filter(None, [self.parent])]
-        lengths = {len(reference.responses) for reference in references} | {len(self.quantised)}
-        if self.parent:
-            lengths.add(len(self.parent.sibling))
-        if lengths != {len(self.questions)}:
+        if not self.probes and not self.excerpt:
+            raise ValueError("there are no probes")
+        if set(map(len, self._response_lists())) != {len(self.questions)}:
             raise ValueError("every model needs one response to each probe and canary")
         if self.runs < 2:
             raise ValueError("the controls must come from at least two training runs")

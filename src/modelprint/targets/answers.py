@@ -4,23 +4,12 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from pydantic import Field
-
-from modelprint.store.schema import Schema
+from modelprint.errors import RequestFailedError
+from modelprint.store.observations import Answer
 
 MAX_TEXT = 10_000
 _TEXT_KEYS = ("text", "transcript", "transcription", "label", "class", "prediction")
 _VECTOR_KEYS = ("embedding", "scores", "probabilities", "logits")
-
-
-class Answer(Schema):
-    text: str | None = None  # a label or a transcript
-    values: dict[str, float] = Field(default_factory=dict)  # scores by label, or a vector by index
-
-
-class RequestFailedError(Exception):
-    """One request gave no answer. It is never counted as agreement or disagreement."""
-
 
 # (file name, file content) -> answer
 Application = Callable[[str, bytes], Answer]

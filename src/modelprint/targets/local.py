@@ -1,6 +1,5 @@
 """Put probes to a model whose weights are at hand."""
 
-import random
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -9,7 +8,8 @@ from torch import Tensor
 
 from modelprint.models.language import LanguageModel
 from modelprint.store.lineage import Probe, Response
-from modelprint.targets.access import Access, Observation, restrict
+from modelprint.store.observations import Access, Observation
+from modelprint.targets.access import restrict
 
 IMPOSSIBLE = -1000.0  # a log-probability that JSON can hold and whose exponential is zero
 CHUNK = 64
@@ -22,10 +22,11 @@ class Answer(NamedTuple):
 
 def observe(answers: Sequence[Answer], access: Access, seed: int) -> list[Observation | None]:
     """What an API with this access would have shown of the answers."""
-    rng = random.Random(f"suspect {seed}")
     return [
-        restrict([response], access, rng)[0].model_copy(update={"likeliest": likeliest}) if response else None
-        for response, likeliest in answers
+        restrict(response, access, f"{seed} {index}").model_copy(update={"likeliest": likeliest})
+        if response
+        else None
+        for index, (response, likeliest) in enumerate(answers)
     ]
 
 

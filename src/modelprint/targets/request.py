@@ -1,4 +1,4 @@
-"""How to talk to an application at a URL."""
+"""How to talk to a target at a URL."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -7,13 +7,26 @@ from typing import Literal
 DEFAULT_KEY_VARIABLE = "MODELPRINT_API_KEY"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class RequestFormat:
-    """How a URL wants its files, and where its answer is."""
-
+    # Applications: how they want their files, and where their answer is.
     send: Literal["raw", "multipart", "base64"] = "raw"
     field_name: str | None = None  # "file" for multipart, "inputs" for base64
-    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     select: str | None = None  # a JMESPath
+
+    # Language models. The preflight finds what is not given.
+    model: str | None = None
+    api: Literal["completions", "chat"] | None = None
+    dialect: str | None = None
+    prefill: bool = True  # whether probes may be sent as the start of the assistant's turn
+    concurrency: int = 4
+
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     api_key_env: str = DEFAULT_KEY_VARIABLE
-    timeout: float = 60.0
+    timeout: float = 60.0  # seconds for each request
+    rate: float | None = None  # requests a second
+    max_queries: int | None = None
+
+
+def is_url(target: object) -> bool:
+    return isinstance(target, str) and target.lower().startswith(("http://", "https://"))

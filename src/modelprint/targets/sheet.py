@@ -1,17 +1,15 @@
 """An application that is used by hand: a folder of files, and a CSV sheet for its answers."""
 
-import csv
-import io
-import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from modelprint.errors import ModelprintError, first_line
+from modelprint.errors import ModelprintError, RequestFailedError
 from modelprint.store.files import atomic_write
-from modelprint.targets.answers import Answer, Application, RequestFailedError, parse
+from modelprint.store.observations import Answer
+from modelprint.targets.answers import Application, parse
+from modelprint.targets.tables import read_table, read_text
 
 SHEET = "answers.csv"
-MAX_SHEET_BYTES = 8 << 20
 _BLANKS = {"", "n/a", "#n/a", "-", "?"}
 
 
@@ -46,30 +44,13 @@ def from_sheet(path: Path, names: set[str]) -> Application:
 
 
 def _read(path: Path) -> dict[str, str]:
-    if not path.is_file() or path.stat().st_size > MAX_SHEET_BYTES:
-        raise ModelprintError(f"{path} is missing, or over {MAX_SHEET_BYTES >> 20} MiB; check the path")
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-        header = re.search(r'^[\s,;|]*"?file"?\s*?([,;\t|])', text, re.IGNORECASE | re.MULTILINE)
-        rows = csv.reader(
-            io.StringIO(text), delimiter=header[1] if header else ",", skipinitialspace=True, strict=True
-        )
-        table = [[cell.strip() for cell in row] for row in rows]
-    except (UnicodeDecodeError, csv.Error) as error:
-        raise ModelprintError(
-            f"{path} could not be read ({first_line(error)}); save it as CSV UTF-8"
-        ) from error
-    titles = ([cell.lower() for cell in row] for row in table)
-    start, columns = next(
-        ((i, row) for i, row in enumerate(titles) if {"file", "answer"} <= set(row)), (0, [])
-    )
-    if not columns:
+    rows = read_table(path, read_text(path), ["file", "answer"])
+    if rows is None:
         raise ModelprintError(
             f"{path} has no 'file' and 'answer' columns; keep its header, and save it as CSV UTF-8"
         )
     answers: dict[str, str] = {}
-    for row in table[start + 1 :]:
-        cells = dict(zip(columns, row, strict=False))
+    for cells in rows:
         name, answer = cells.get("file", "").lower(), cells.get("answer", "")
         answer = "" if answer.lower() in _BLANKS else answer
         if name.endswith((".png", ".wav")) and answers.setdefault(name, answer) != answer:

@@ -1,0 +1,47 @@
+"""Checks of what a caller passes, before any work is spent."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from modelprint.errors import ModelprintError
+from modelprint.store.archive import Fingerprint, load
+from modelprint.store.files import check_destination
+from modelprint.store.schema import first_fault
+
+FilePath = str | os.PathLike[str]
+
+
+def opened(fingerprint: Fingerprint | FilePath) -> tuple[Fingerprint, Path | None]:
+    """The fingerprint, and its file if it was named by one."""
+    if isinstance(fingerprint, Fingerprint):
+        return fingerprint, None
+    return load(fingerprint), Path(fingerprint)
+
+
+def destination(
+    output: FilePath | None, overwrite: bool, *, sources: tuple[Path | None, ...] = ()
+) -> Path | None:
+    if output is None:
+        return None
+    path = Path(output)
+    if any(source and path.exists() and path.samefile(source) for source in sources):
+        raise ModelprintError(f"{path} is an input of this command; choose another name for its output")
+    check_destination(path, overwrite=overwrite)
+    return path
+
+
+def check_seed(seed: int | None) -> None:
+    if seed is not None and seed < 0:
+        raise ModelprintError("the seed must not be negative")
+
+
+@contextmanager
+def checked_settings() -> Iterator[None]:
+    try:
+        yield
+    except ValidationError as error:
+        raise ModelprintError(f"bad setting, {first_fault(error)}") from error

@@ -1,0 +1,124 @@
+"""modelprint scan"""
+
+import csv
+import io
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import modelprint
+from modelprint.cli import options
+from modelprint.cli.console import ConsoleReporter
+from modelprint.targets.request import DEFAULT_KEY_VARIABLE, RequestFormat
+from modelprint.text import plain
+
+if TYPE_CHECKING:
+    from modelprint.api.sweep import ScanRow
+
+
+def scan(
+    file: Annotated[Path, typer.Argument(help="A fingerprint file.")],
+    targets: Annotated[list[str] | None, typer.Argument(help="Targets, as for `verify`.")] = None,
+    target_list: Annotated[
+        Path | None,
+        typer.Option("--list", help="A file with one target a line, or a CSV with a 'target' column."),
+    ] = None,
+    others: Annotated[
+        list[Path] | None, typer.Option("--fingerprint", help="Another fingerprint. Repeat it.")
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Write a .json, .csv or text file.")
+    ] = None,
+    overwrite: options.Overwrite = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Give a JSON list.")] = False,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Give CSV.")] = False,
+    method: options.MethodChoice = None,
+    alpha: Annotated[
+        float | None, typer.Option(help="The chance of any false accusation in the sweep, usually 0.01.")
+    ] = None,
+    beta: options.Beta = None,
+    seed: options.CheckSeed = None,
+    access: options.AccessChoice = None,
+    top_k: options.TopK = 20,
+    samples: options.Samples = None,
+    model: options.ModelName = None,
+    api: options.Api = None,
+    dialect: options.Dialect = None,
+    prefill: options.Prefill = True,
+    concurrency: options.Concurrency = 4,
+    max_queries: options.MaxQueries = None,
+    rate: options.Rate = None,
+    header: options.Headers = None,
+    key_variable: options.KeyVariable = DEFAULT_KEY_VARIABLE,
+    timeout: options.Timeout = 60,
+    send: options.Send = "raw",
+    field: options.FieldName = None,
+    select: options.Select = None,
+    device: options.Device = "auto",
+    dtype: options.Dtype = "auto",
+    trust_remote_code: options.TrustRemoteCode = False,
+    allow_pickle: options.AllowPickle = False,
+) -> None:
+    """Check many targets, correcting for their number. Exits 0, or 2 if any check failed."""
+    from modelprint.api.arguments import destination
+    from modelprint.store.files import atomic_write
+    from modelprint.targets.lists import read_targets
+
+    files = [file, *(others or [])]
+    path = destination(output, overwrite, sources=(*files, target_list))
+    request = RequestFormat(
+        send=send, field_name=field, select=select, model=model, api=api, dialect=dialect, prefill=prefill,
+        concurrency=concurrency, headers=options.split_headers(header), api_key_env=key_variable,
+        timeout=timeout, rate=rate, max_queries=max_queries,
+    )  # fmt: skip
+    rows = modelprint.scan(
+        files, [*(targets or []), *(read_targets(target_list) if target_list else [])],
+        method=method, alpha=alpha, beta=beta, seed=seed, access=access, top_k=top_k, samples=samples,
+        options=modelprint.LoadOptions(device, dtype, trust_remote_code, allow_pickle),
+        request=request, reporter=ConsoleReporter(),
+    )  # fmt: skip
+    suffix = ".json" if as_json else ".csv" if as_csv else path.suffix.lower() if path else ""
+    text = {".json": _json, ".csv": _csv}.get(suffix, _table)(rows)
+    if path:
+        with atomic_write(path, overwrite=overwrite) as out:
+            out.write(
+                text.encode("utf-8-sig" if suffix == ".csv" else "utf-8")
+            )  # the mark is for spreadsheets
+    print(_table(rows) if path else text, end="")
+    if failed := sum(row.verdict == "error" for row in rows):
+        raise modelprint.ModelprintError(f"{failed} of {len(rows)} checks failed; their rows give the causes")
+
+
+def _json(rows: "list[ScanRow]") -> str:
+    return json.dumps([row.model_dump() for row in rows]) + "\n"
+
+
+def _csv(rows: "list[ScanRow]") -> str:
+    def cell(value: object) -> object:
+        if not isinstance(value, str):
+            return value
+        formula = value.lstrip().startswith(("=", "+", "-", "@"))
+        return "'" * formula + plain(value)
+
+    text = io.StringIO()
+    # Every text is quoted, or a spreadsheet that splits at semicolons could find a formula inside one.
+    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+    writer.writerows(
+        [list(type(rows[0]).model_fields), *(map(cell, row.model_dump().values()) for row in rows)]
+    )
+    return text.getvalue()
+
+
+def _table(rows: "list[ScanRow]") -> str:
+    lines = [["verdict", "adjusted p", "queries", "fingerprint", "target", ""]]
+    for row in rows:
+        figures = (
+            ["", ""] if row.adjusted_p_value is None else [f"{row.adjusted_p_value:.2g}", str(row.queries)]
+        )
+        target = f"{row.target} ({row.model})" if row.model else row.target
+        why = row.reason if row.verdict in ("error", "inconclusive") else ""
+        lines.append([plain(cell) for cell in (row.verdict, *figures, row.fingerprint, target, why)])
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "".join("  ".join(map(str.ljust, line, widths)).rstrip() + "\n" for line in lines)

@@ -1,0 +1,78 @@
+"""The residual test, for endpoints that only chat: how much of the suspect does only the base explain?"""
+
+import math
+
+from modelprint.errors import ModelprintError
+from modelprint.lineage import chats
+from modelprint.lineage.verdict import SHARED_ANCESTRY, SUGGESTIVE, Finding
+from modelprint.stats.prediction import Null
+from modelprint.store.lineage import LineageFingerprint, Rule
+from modelprint.store.record import EndpointEvidence
+from modelprint.store.results import LineageVerdict, Scores
+
+LEAST_SLOTS = 150
+# A stranger with the base's training data leans on it where the controls are weak, up to about this share.
+STRANGER_SHARE, STRANGER_SPREAD = 0.5, 0.05
+FINE_TUNE_SHARE = 0.8  # about what an instruction-tuned model keeps; `not-detected` must rule it out
+
+
+def unsuitable(fingerprint: LineageFingerprint) -> str | None:
+    if fingerprint.parent:
+        return (
+            "This endpoint only answers chat messages, where no test can tell the base from its parent. "
+            "Ask for raw completions, or use a fingerprint made without --parent."
+        )
+    return None
+
+
+def decide(fingerprint: LineageFingerprint, evidence: EndpointEvidence, rule: Rule) -> Finding:
+    if reason := unsuitable(fingerprint):
+        return Finding("inconclusive", reason)
+    if (count := len(chats.slots(evidence.exchanges))) < LEAST_SLOTS:
+        advice = (
+            "Turn its reasoning off."
+            if evidence.setup.reasons
+            else "Check that it answers, or raise --max-queries."
+        )
+        return Finding(
+            "inconclusive",
+            f"The suspect's lists held {count} new words, and the test needs {LEAST_SLOTS}. {advice}",
+        )
+    if not evidence.panel or len(evidence.panel.runs) != fingerprint.runs:
+        raise ModelprintError("it lacks the scores of the base and the controls")
+    own, runs = evidence.panel.suspect, evidence.panel.runs
+    null = Null(max(STRANGER_SHARE, *runs), math.hypot(STRANGER_SPREAD, own.error))
+    p_value, threshold = null.p_value(own.estimate), null.bound(rule.alpha)
+    verdict: LineageVerdict = "inconclusive"
+    if p_value <= rule.alpha:
+        verdict, reason = (
+            "derived",
+            "The base explains the suspect's choice of words far better than unrelated models do.",
+        )
+    elif p_value <= SUGGESTIVE or max(threshold, own.estimate + 2 * own.error) > FINE_TUNE_SHARE:
+        reason = (
+            f"The replies cannot settle it at an error rate of {rule.alpha:.2g}. Log-probabilities, raw "
+            "completions or a fingerprint with more controls would."
+        )
+    else:
+        verdict, reason = (
+            "not-detected",
+            "The base explains the suspect's words no better than it would a stranger's.",
+        )
+    names = {control.run: control.model.name for control in reversed(fingerprint.controls)}
+    ordered = [names[run] for run in dict.fromkeys(control.run for control in fingerprint.controls)]
+    scores = Scores(
+        suspect=own.estimate, threshold=threshold, base=1, quantised_base=None, parent=None,
+        controls=list(zip(ordered, runs, strict=True)),
+    )  # fmt: skip
+    caveats = [
+        f"The p-value assumes that the base explains at most {null.centre:.0%} of an independent model, "
+        f"give or take {STRANGER_SPREAD:.0%}. That bound comes from small models, so this test is less sure "
+        "than one with probes.",
+        f"The score comes from running the base and the controls on {count} of the suspect's words. A replay "
+        "relies on the stored figures.",
+        SHARED_ANCESTRY
+        if verdict == "derived"
+        else "This does not prove independence: a heavy fine-tune can escape.",
+    ]
+    return Finding(verdict, reason, p_value, scores, caveats=caveats)

@@ -1,0 +1,65 @@
+"""Put probes to an endpoint, and read from its replies how likely each word is."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable
+
+from modelprint.store.lineage import Probe
+from modelprint.store.observations import Exchange, Observation, Setup
+from modelprint.targets.endpoint import Ask
+from modelprint.targets.replies import Completion, completions
+
+_FIRST_WORD = re.compile(r"\s*(\w+|\S)?")
+
+
+def asks(question: str, probe: Probe, setup: Setup, samples: int) -> list[Ask]:
+    sizes = [min(setup.choices, samples - done) for done in range(0, samples, setup.choices)]
+    return [Ask(question, probe.prompt, choices=size) for size in sizes]
+
+
+def answers(exchanges: Iterable[Exchange]) -> list[Completion]:
+    return [one for e in exchanges if e.reply and not e.failure for one in completions(e.reply)]
+
+
+def continuation(prompt: str, completion: Completion) -> str:
+    """llama.cpp repeats a prefill before its new text."""
+    return completion.text.removeprefix(prompt)
+
+
+def is_long(text: str) -> bool:
+    """Too long to be one token."""
+    return len(text.split()) > 2
+
+
+def observe(probe: Probe, setup: Setup, exchanges: Iterable[Exchange]) -> Observation | None:
+    """A word counts only as one whole token. Relatives share the base's tokenizer, in which it is one."""
+    # Where answers are one token long, a sentence is a filter's, not the model's.
+    usable = [
+        one for one in answers(exchanges) if setup.overruns or not is_long(continuation(probe.prompt, one))
+    ]
+    if setup.top:
+        weighted = [
+            (text, math.exp(value))
+            for one in usable[:1]
+            for t in one.tokens[:1]
+            for text, value in t.alternatives
+        ]
+    else:
+        words = Counter(_first_word(continuation(probe.prompt, one)) for one in usable)
+        weighted = [(word, count / len(usable)) for word, count in words.most_common()]
+    if not weighted:
+        return None
+
+    def chance(word: str) -> float:
+        spellings = {word, word.lstrip()} if setup.trims else {word}
+        return min(1.0, sum(weight for text, weight in weighted if text in spellings))
+
+    return Observation(
+        positive=chance(probe.positive), negative=chance(probe.negative), likeliest=weighted[0][0]
+    )
+
+
+def _first_word(text: str) -> str:
+    match = _FIRST_WORD.match(text)
+    return match[0] if match else ""

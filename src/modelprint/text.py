@@ -1,0 +1,6 @@
+"""Text from users and targets stays text."""
+
+
+def plain(text: str) -> str:
+    """One line, with control characters spelled out so that they cannot drive a terminal or a page."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

@@ -1,0 +1,184 @@
+import json
+import subprocess
+import sys
+import zipfile
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+import simulated
+from hypothesis import given
+from hypothesis import strategies as st
+from stand_in import StandIn
+
+import modelprint
+from modelprint.store.archive import MAX_DOCUMENT_BYTES, RECORD, load_record
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+STORED = {
+    "lineage-v1.mpr": ("lineage-v1.mpf", "derived"),
+    "residual-v1.mpr": ("lineage-v1.mpf", "derived"),
+    "integrity-v1.mpr": ("integrity-v1.mpf", "tampered"),
+}
+TWINS = simulated.fingerprint()
+WITHOUT_TORCH = "import sys; sys.modules['torch'] = None; import modelprint.__main__"
+
+
+def without_torch(*arguments):
+    return subprocess.run(
+        [sys.executable, "-c", WITHOUT_TORCH, *map(str, arguments)], capture_output=True, text=True
+    )
+
+
+@pytest.mark.parametrize("name", STORED)
+def test_stored_records_keep_opening(name, tmp_path):
+    fingerprint, verdict = STORED[name]
+    digest = modelprint.digest(FIXTURES / fingerprint)
+    run = without_torch("report", FIXTURES / name, "--json", "--digest", digest, "-o", tmp_path / "a.html")
+    assert json.loads(run.stdout)["verdict"] == verdict
+
+
+@pytest.mark.parametrize("kind", ["local", "endpoint", "function", "url", "sheet"])
+def test_a_replay_prints_what_the_check_did(kind, cli, tiny_file, folders, smol, loopback, tmp_path):
+    modelprint.save(TWINS, twins := tmp_path / "twins.mpf")
+    answer = simulated.application(simulated.LIGHT, 1)
+
+    def sheet():
+        path = modelprint.export(twins, tmp_path / "sheet")
+        rows = (f"{file.name},{answer(file.read_bytes())}\n" for file in path.parent.glob("*.png"))
+        path.write_text("file,answer\n" + "".join(rows))
+        return path
+
+    arguments = {
+        "local": lambda: (tiny_file, folders["stranger"], "--access=samples"),
+        "endpoint": lambda: (smol, loopback(StandIn(modelprint.load(smol), logprobs=False)), "--start=30"),
+        "function": lambda: (twins, "py:simulated:swapped", "--start=10"),
+        "url": lambda: (twins, loopback(lambda request: (200, answer(request.body), {}))),
+        "sheet": lambda: (twins, sheet()),
+    }[kind]()
+    live = cli("verify", *arguments, "--json", "--record", tmp_path / "record")
+    replay = without_torch("report", tmp_path / "record", "--json")
+    assert (replay.returncode, json.loads(replay.stdout)) == (live.exit_code, json.loads(live.stdout))
+    assert (tmp_path / "record").stat().st_mode & 0o777 == 0o600
+
+
+def test_checking_an_endpoint_needs_no_pytorch(smol, loopback):
+    assert without_torch("verify", smol, loopback(StandIn(modelprint.load(smol)))).returncode == 0
+
+
+def test_a_record_holds_only_the_probes_that_were_used(smol, loopback, tmp_path):
+    made = modelprint.load(smol)
+    result = modelprint.verify(made, loopback(StandIn(made)), record=tmp_path / "record")
+    with zipfile.ZipFile(tmp_path / "record") as archive:
+        text = "".join(archive.read(name).decode() for name in archive.namelist())
+    assert [probe.prompt in text for probe in made.probes] == [True] * 10 + [False] * 30
+    assert load_record(tmp_path / "record")[1].seed is None
+    assert result.digest == modelprint.digest(made)
+
+
+def exchanges(documents):
+    return documents["record"]["evidence"]["exchanges"]
+
+
+def reorder(documents):
+    manifest = documents["manifest"]
+    lists = [
+        manifest["probes"],
+        manifest["quantised"],
+        *(m["responses"] for m in [manifest["base"], *manifest["controls"]]),
+    ]
+    for values in [*lists, manifest["excerpt"]["positions"], manifest["excerpt"]["salts"]]:
+        values[:2] = values[1::-1]
+
+
+FORGERIES = {
+    "stated verdict": lambda d: d["record"]["result"].update(verdict="not-detected"),
+    "stated p-value": lambda d: d["record"]["result"].update(p_value=1e-9),
+    "stated digest": lambda d: d["manifest"]["rule"].update(model_spread=0.001),
+    "not the ones that its digest": lambda d: d["manifest"]["probes"][0].update(positive=" the"),
+    "digest commits to": lambda d: d["manifest"]["controls"][0]["responses"][0].update(positive=-99),
+    "committed order": reorder,
+    "not the fingerprint's": lambda d: exchanges(d)[-1]["request"].update(prompt="Another"),
+    "does not follow": lambda d: exchanges(d)[-1].update(reply=exchanges(d)[0]["reply"], queries=2),
+    "upgrade modelprint": lambda d: d["record"].update(version=2),
+}
+
+
+@pytest.mark.parametrize("message", FORGERIES)
+def test_a_changed_record_is_refused(message, rewrite, refused, tmp_path):
+    assert message in refused(
+        "report", rewrite(FIXTURES / "lineage-v1.mpr", tmp_path / "a", FORGERIES[message])
+    )
+
+
+def test_changed_twins_and_dropped_answers_are_refused(rewrite, refused, tmp_path):
+    source = FIXTURES / "integrity-v1.mpr"
+    swapped = rewrite(source, tmp_path / "a", lambda _: None, {"pairs/0000a.png": b"other"})
+    assert "digest commits to" in refused("report", swapped)
+    dropped = rewrite(source, tmp_path / "b", lambda d: d["record"]["evidence"]["submissions"].pop(0))
+    assert "lacks an answer" in refused("report", dropped)
+    assert "this digest" in refused("report", source, "--digest", "0" * 64)
+
+
+@pytest.mark.parametrize("name", ["../escape", "/etc/escape", "a/../../escape", "C:\\escape"])
+@pytest.mark.parametrize(("command", "file"), [("report", "lineage-v1.mpr"), ("show", "lineage-v1.mpf")])
+def test_paths_that_leave_the_archive_are_refused(rewrite, refused, tmp_path, name, command, file):
+    assert "leaves the archive" in refused(
+        command, rewrite(FIXTURES / file, tmp_path / "a", lambda _: None, {name: "x"})
+    )
+
+
+def test_wrong_truncated_and_oversized_files_are_refused(rewrite, refused, tmp_path):
+    record, path = FIXTURES / "lineage-v1.mpr", tmp_path / "a"
+    assert "not a modelprint record" in refused("report", FIXTURES / "lineage-v1.mpf")
+    assert "modelprint report" in refused("show", record)
+    path.write_bytes(record.read_bytes()[:-30])
+    assert "truncated" in refused("report", path)
+    for content, limit in [
+        (" " * (MAX_DOCUMENT_BYTES[RECORD] + 1), "128 MiB"),
+        ("[" + "0," * 6_000_000, "values"),
+    ]:
+        assert limit in refused("report", rewrite(record, path, lambda _: None, {RECORD: content}))
+
+
+def test_no_input_is_overwritten(smol, refused):
+    assert "is an input" in refused("verify", smol, "any/model", "--record", smol, "--overwrite")
+    assert "is an input" in refused("excerpt", smol, "-o", smol, "--overwrite")
+
+
+def places(value):
+    for key, inner in value.items() if isinstance(value, dict) else enumerate(value[:2]):
+        yield value, key
+        if isinstance(inner, dict | list):
+            yield from places(inner)
+
+
+@pytest.mark.parametrize("name", STORED)
+@given(
+    place=st.integers(0, 10_000), value=st.sampled_from([None, -1, 0, 1e308, 10**9, "", "x", [], {}, True])
+)
+def test_any_changed_field_is_refused_or_leaves_the_verdict(name, rewrite, tmp_path_factory, place, value):
+    def change(documents):
+        found = list(places(documents))
+        holder, key = found[place % len(found)]
+        holder[key] = value
+
+    with suppress(modelprint.ModelprintError):
+        changed = rewrite(FIXTURES / name, tmp_path_factory.getbasetemp() / "changed", change)
+        assert modelprint.report(changed).verdict == STORED[name][1]
+
+
+def test_a_third_party_verifies_with_an_excerpt(cli, smol, loopback, tmp_path):
+    made, first, second = modelprint.load(smol), tmp_path / "first.mpf", tmp_path / "second.mpf"
+    assert [cli("excerpt", smol, "-o", path).exit_code for path in (first, second)] == [0, 0]
+    assert modelprint.load(first).probes + modelprint.load(second).probes == made.probes
+    result = modelprint.verify(second, loopback(StandIn(made)), record=tmp_path / "record")
+    assert (result.verdict, result.window.start) == ("derived", 20)
+    assert modelprint.report(tmp_path / "record", digest=modelprint.digest(made)) == result
+    assert "position 20" in " ".join(result.caveats)
+
+
+def test_an_excerpt_of_twins_has_every_kind():
+    part = modelprint.excerpt(TWINS)
+    assert (part.size, modelprint.digest(part)) == (24, modelprint.digest(TWINS))
+    assert modelprint.verify(part, simulated.swapped, alpha=0.05).verdict == "tampered"

@@ -1,0 +1,60 @@
+"""Against a real llama-server, which adds a system prompt of its own."""
+
+from pathlib import Path
+
+import pytest
+
+import modelprint
+from benchmarks.servers import llama_server
+from modelprint.lineage import chats
+from modelprint.store.journal import Journal
+from modelprint.store.observations import Setup
+from modelprint.targets.endpoint import connect
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+KEY = "test-key-123"
+
+
+@pytest.fixture(scope="module")
+def server(gguf_file):
+    with llama_server(gguf_file, "--api-key", KEY) as url:
+        yield url
+
+
+@pytest.fixture
+def url(server, monkeypatch):
+    monkeypatch.setenv("MODELPRINT_API_KEY", KEY)
+    return server
+
+
+@pytest.mark.parametrize(
+    ("api", "access", "route"),
+    [(None, None, "raw"), ("chat", None, "prefill"), ("chat", "samples", "prefill")],
+)
+def test_a_quantised_fine_tune_is_derived(url, smol, tmp_path, api, access, route):
+    request = modelprint.RequestFormat(api=api)
+    result = modelprint.verify(smol, url, access=access, request=request, record=tmp_path / "record")
+    assert (result.verdict, result.route) == ("derived", route)
+    assert result.queries <= (1000 if access else 50)
+    assert modelprint.report(tmp_path / "record") == result
+
+
+@pytest.mark.parametrize("api", ["completions", "chat"])
+def test_it_is_a_stranger_to_its_larger_sibling(url, api):
+    made = modelprint.load(FIXTURES / "lineage-360m-v1.mpf")
+    result = modelprint.verify(made, url, request=modelprint.RequestFormat(api=api, model="other"))
+    assert result.verdict == "not-detected"
+    assert result.target.endswith("(q4.gguf)")  # the server answers to any name
+
+
+def test_its_lists_line_up_with_their_log_probabilities(url):
+    with connect(url, modelprint.RequestFormat(), Journal()) as endpoint:
+        setup = Setup(dialect=endpoint.dialect, route="chat", top=20)
+        slots = chats.slots(endpoint.send(setup, [chats.ask("", number) for number in range(4)]))
+    assert slots
+    assert all(len(slot.alternatives) == 20 and slot.context.endswith(",") for slot in slots)
+
+
+def test_a_wrong_key_is_named(server, smol, refused, monkeypatch):
+    monkeypatch.setenv("MODELPRINT_API_KEY", "not-the-key")
+    assert "check the key" in refused("verify", smol, server)
