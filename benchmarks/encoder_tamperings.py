@@ -24,15 +24,15 @@ def grouped_int8(features: Features) -> None:
             layer.weight.copy_(round_weights(layer.weight, 8, 64))
 
 
-def fine_tune(features: Features, head, images, labels) -> None:
-    """20 Adam steps at 1e-5, under a frozen head."""
+def fine_tune(features: Features, head, images, labels, rate: float = 1e-5) -> None:
+    """20 Adam steps, under a frozen head."""
 
     def loss(batch):
         return F.cross_entropy(
             head(features.of_pixels(features.pixels([images[i] for i in batch]))), labels[batch]
         )
 
-    _train(features, loss, len(images), steps=20, rate=1e-5)
+    _train(features, loss, len(images), steps=20, rate=rate)
 
 
 def stamped(image):

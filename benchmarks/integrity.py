@@ -9,6 +9,7 @@ DATA holds cifar10/ and gtsrb/, each as {train,test}/CLASS/FILE. Needs optimum-q
 import argparse
 import copy
 import io
+import random
 from collections import Counter
 from pathlib import Path
 
@@ -21,7 +22,7 @@ from benchmarks import encoder_tamperings as tamper
 from examples.classifier_app import Features, as_jpeg, read_labelled, top_scores, train_head
 
 DATASETS = ["cifar10", "gtsrb"]
-SWAP_SIZE = 70
+SWAP_SIZE = 70  # small, as it only has to be another encoder
 
 
 def train_heads(features: Features, data: dict, count: int) -> list:
@@ -56,7 +57,14 @@ def scenarios(intact: Features, heads: list, data: dict, arguments):
     pruned = changed(Features.prune, 0.2)
     yield "20% pruned", False, pruned, None, heads
     yield "20% pruned, JPEG 85", False, pruned, jpeg, heads
-    yield "fine-tuned", False, changed(tamper.fine_tune, heads[0][0], images, labels), None, heads
+    for rate in (1e-5, 1e-4):
+        yield (
+            f"fine-tuned at {rate:.0e}",
+            False,
+            changed(tamper.fine_tune, heads[0][0], images, labels, rate),
+            None,
+            heads,
+        )
     backdoored = changed(
         tamper.bad_encoder, images, images[-1], arguments.backdoor_steps, arguments.backdoor_rate
     )
@@ -75,13 +83,20 @@ def report_backdoor(intact: Features, backdoored: Features, head, target: int, d
     print(f"(BadEncoder: clean accuracy {before:.0%} to {after:.0%}; the trigger works on {success:.0%})")
 
 
+def reordered(made, seed: int):
+    """The same pairs, as if they had been made in another order."""
+    return made.take(random.Random(seed).sample(range(made.size), made.size))
+
+
 def check_all(made, embeddings: dict, heads: list, scores: bool, rate: float, orders: int) -> list:
     results = []
     for number, (head, classes) in enumerate(heads):
         shown = {file: top_scores(head(embedded), classes) for file, embedded in embeddings.items()}
         replies = shown if scores else {file: top[0]["label"] for file, top in shown.items()}
         results += [
-            modelprint.verify(made, replies.__getitem__, alpha=rate, beta=rate, seed=number * orders + order)
+            modelprint.verify(
+                reordered(made, number * orders + order), replies.__getitem__, alpha=rate, beta=rate
+            )
             for order in range(orders)
         ]
     return results
@@ -102,6 +117,19 @@ def worst_agreement(made, embeddings: dict, heads: list, per_task: int) -> float
     return torch.stack(agreed).reshape(-1, per_task).mean(1).min().item()
 
 
+def embedded(made, arguments):
+    """(name, whether it is plainly intact, each file's embedding, heads) for each scenario."""
+    files = [file for pair in made.pairs for file in pair.files]
+    pictures = [Image.open(io.BytesIO(file)) for file in files]
+    data = {name: read_labelled(arguments.data / name / "train", arguments.examples) for name in DATASETS}
+    intact = Features(made.encoder.name, arguments.size)
+    for name, is_intact, features, path, heads in scenarios(
+        intact, train_heads(intact, data, arguments.heads), data, arguments
+    ):
+        embeddings = features(list(map(path, pictures)) if path else pictures)
+        yield name, is_intact and not path, dict(zip(files, embeddings, strict=True)), heads
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("fingerprint", type=Path)
@@ -115,19 +143,12 @@ def main() -> None:
     arguments = parser.parse_args()
 
     made = modelprint.load(arguments.fingerprint)
-    files = [file for pair in made.pairs for file in pair.files]
-    pictures = [Image.open(io.BytesIO(file)) for file in files]
-    data = {name: read_labelled(arguments.data / name / "train", arguments.examples) for name in DATASETS}
-    intact = Features(made.encoder.name, arguments.size)
-    intact_heads = train_heads(intact, data, arguments.heads)
-
     print("Cells: intact / tampered / inconclusive (median pairs, repeats included)\n")
     print(
         "| Application | Agreement | Labels, 5%/5% | Labels, 1%/1% | Scores, 1%/1% |\n|---|---|---|---|---|"
     )
-    for name, is_intact, features, path, heads in scenarios(intact, intact_heads, data, arguments):
-        embeddings = dict(zip(files, features(list(map(path, pictures)) if path else pictures), strict=True))
-        orders = 15 if is_intact and not path else 3
+    for name, is_intact, embeddings, heads in embedded(made, arguments):
+        orders = 15 if is_intact else 3
         cells = [
             summary(check_all(made, embeddings, heads, scores, rate, orders))
             for scores, rate in ((False, 0.05), (False, 0.01), (True, 0.01))

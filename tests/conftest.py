@@ -60,7 +60,11 @@ def refused(cli, monkeypatch):
         result = cli(*arguments)
         assert result.exit_code == 2, result.output
         assert result.stdout == ""
-        (line,) = [line for line in result.stderr.splitlines() if not line.endswith("...")]
+        (line,) = [
+            line
+            for line in result.stderr.splitlines()
+            if not line.endswith("...") and not line.startswith("The server")
+        ]
         assert line.startswith("error: ")
         assert not line.startswith("error: unexpected")
         return line

@@ -268,3 +268,25 @@ def test_any_json_is_a_completion_or_a_failure(reply, logprobs):
             assert all(isinstance(one.text, str) for one in completions(json.dumps(text)))
         except RequestFailedError:
             continue
+
+
+def test_a_failed_preflight_is_not_remembered(made, smol, loopback, refused):
+    replies = [lambda request: (200, saying(" the"), {})]
+    url = loopback(lambda request: replies[0](request))
+    refused("verify", smol, url, "--api=completions", "--model=tiny")
+    replies[0] = StandIn(made)
+    assert (
+        modelprint.verify(smol, url, request=RequestFormat(api="completions", model="tiny")).verdict
+        == "derived"
+    )
+
+
+def test_a_new_turn_is_not_taken_for_a_prefill(made, loopback):
+    server = StandIn(made, logprobs=False)
+
+    def replying(request):
+        status, text, extra = server(request)
+        return status, text.replace('"content": " ', '"content": "'), extra
+
+    result = modelprint.verify(made, loopback(replying), request=RequestFormat(api="chat"))
+    assert (result.route, result.verdict) == ("chat", "inconclusive")

@@ -1,6 +1,5 @@
 """Check one target."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
@@ -150,14 +149,12 @@ class _Check:
         from modelprint.targets.endpoint import connect
 
         name = public_name(url)
-        if self.path and os.access(self.path.parent, os.W_OK):
-            self.journal = Journal.beside(
-                self.path, [self.ledger.digest, name, self.request.model, self.start]
-            )
+        self.journal = Journal.of_check(self.path, [self.ledger.digest, name, self.request.model, self.start])
         if answers := [entry for key, entry in self.journal.entries.items() if key != "start"]:
             self.reporter.note(f"Resuming, with {len(answers)} answers from {answers[0]['at']} on.")
         # A resumed check keeps its place, though its probes are no longer fresh.
         start = self.journal.entries.get("start")
+        resumed = bool(answers)
         window = self._window(terms, host(url)) if start is None else commitment.window(whole, start)
         terms = terms.model_copy(update={"window": window})
         with connect(url, self.request, self.journal) as endpoint:
@@ -166,8 +163,10 @@ class _Check:
                 evidence = audit.run(kind, sizes, options)
             finally:
                 self.ledger.add(host(url), window.positions[: audit.asked])
-                if self.journal.entries:
+                if audit.has_begun or resumed:
                     self.journal.once("start", lambda: window.start)
+                else:  # kept, a failed preflight would fail again once the server is put right
+                    self.journal.discard()
         target = f"{name} ({evidence.setup.model})" if evidence.setup.model else name
         return audit.terms.model_copy(update={"target": target}), evidence, window.positions[: audit.asked]
 

@@ -77,7 +77,7 @@ def scan(
         repr(request),
         repr(sorted(settings.items())),
     ]
-    journal = Journal.beside(next((p for _, p in prints if p and os.access(p.parent, os.W_OK)), None), job)
+    journal = Journal.of_check(next((path for _, path in prints if path), None), job)
     if journal.entries:
         reporter.note(f"Resuming, with {len(journal.entries)} of {checks} checks finished.")
     rows: list[ScanRow] = []

@@ -51,6 +51,12 @@ def twins(
     ] = None,
     learning_rate: Annotated[float | None, _search("η: in proportion to epsilon / 0.001.")] = None,
     batch: Annotated[int | None, _search("Pairs searched together: 4.")] = None,
+    importance: Annotated[
+        bool | None, _search("The paper's method: scale its noise by importance, as published.")
+    ] = None,
+    similarity_band: Annotated[
+        tuple[float, float] | None, _search("The paper's method: what sets γ, 0.8 0.999.")
+    ] = None,
     device: options.Device = "auto",
     dtype: options.Dtype = "auto",
     trust_remote_code: options.TrustRemoteCode = False,
@@ -73,6 +79,8 @@ def twins(
             epsilon=epsilon,
             learning_rate=learning_rate,
             batch=batch,
+            importance=importance,
+            similarity_band=similarity_band,
             input_path=input_path,
         ),
     )

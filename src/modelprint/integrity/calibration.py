@@ -16,6 +16,8 @@ from modelprint.store.integrity import Kind, Output, Rates, TwinRecipe
 SWAP = "a swapped encoder"
 SCALE_PAIRS = 8
 MOST_LEAK = {"labels": 0.75, "scores": 0.35}
+# Covering fewer changes would make `intact` easier to win, just when it should be harder.
+LEAK_IF_UNCOVERED = {"labels": 0.5, "scores": 0.3}
 
 
 @dataclass(frozen=True)
@@ -35,10 +37,13 @@ class Judgement:
         """The rates of the kept pairs, and the scenarios that their leak covers."""
         together = [scenario[kept] for scenario in self.together.values()]
         apart = {name: scenario[kept] for name, scenario in self.apart.items()}
+        least = 0.0
         if kind == "sensitive":
             covered = detectable(output, together, apart, MOST_LEAK[output])
+            least = 0.0 if len(covered) == len(apart) else LEAK_IF_UNCOVERED[output]
             apart = {name: apart[name] for name in {*covered, SWAP}}
-        return fit(output, together, apart.values()), sorted(apart)
+        rates = fit(output, together, apart.values())
+        return rates.model_copy(update={"leak": max(rates.leak, least)}), sorted(apart)
 
 
 def judge(

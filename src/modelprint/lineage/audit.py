@@ -28,13 +28,14 @@ class Audit:
     terms: Terms
     reporter: Reporter
     asked: int = 0  # probes that have been sent, or are on their way
+    has_begun: bool = False  # the preflight is over
 
     def run(self, kind: AccessKind | None, sizes: Access, options: LoadOptions) -> EndpointEvidence:
         with self.reporter.stage("Preflight", 1) as advance:
             setup, access = Preflight(self.endpoint, self._easiest_canaries(), kind, sizes).run()
             advance(1)
         self.reporter.note(" ".join(setup.notes))
-        panel = None
+        panel, self.has_begun = None, True
         if setup.route == "chat":
             panel = self._chat(setup, options)
         else:

@@ -32,12 +32,15 @@ class Window(Schema):
 
     @property
     def caveats(self) -> list[str]:
-        if not self.start:
-            return []
-        return [
+        """The owner's freedom of choice, which the p-value does not allow for."""
+        moved = (
             f"This check starts at position {self.start} of the committed order. An owner who tried all "
             f"{len(starts(self.total))} starts and kept the best would have that many times the error rate."
-        ]
+        )
+        cut = (
+            f"This check was planned for {self.count} of {self.total}, a number that the digest does not fix."
+        )
+        return [moved] * bool(self.start) + [cut] * (self.count < self.total)
 
     @model_validator(mode="after")
     def _fits(self) -> Self:

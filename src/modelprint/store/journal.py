@@ -3,11 +3,14 @@
 import hashlib
 import json
 import os
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from modelprint.errors import ModelprintError
+
+MAX_CHECK_AGE = 12 * 3600  # seconds; less than lies between two nightly runs
 
 
 class Journal:
@@ -34,6 +37,16 @@ class Journal:
         key = hashlib.sha256(json.dumps(job, sort_keys=True).encode()).hexdigest()[:12]
         return cls(output.with_name(f"{output.name}.{key}.partial"))
 
+    @classmethod
+    def of_check(cls, fingerprint: Path | None, job: object) -> "Journal":
+        """Beside the fingerprint, if that can be written. A target can change, so old answers are dropped."""
+        journal = cls.beside(
+            fingerprint if fingerprint and os.access(fingerprint.parent, os.W_OK) else None, job
+        )
+        if journal.path and journal.entries and time.time() - journal.path.stat().st_mtime > MAX_CHECK_AGE:
+            journal.discard()
+        return journal
+
     def put(self, key: str, value: Any) -> None:
         line = json.dumps([key, value]) + "\n"
         if self.path:
@@ -50,5 +63,6 @@ class Journal:
         return self.entries[key]
 
     def discard(self) -> None:
+        self.entries = {}
         if self.path:
             self.path.unlink(missing_ok=True)

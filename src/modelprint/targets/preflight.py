@@ -98,7 +98,9 @@ class Preflight:
                 continue
             first = next_word.answers([exchange])[0]
             overruns = next_word.is_long(next_word.continuation(phrase.prompt, first))
-            for trims in (False, True):
+            # A new turn may open with the missing word too, but without its space.
+            continues = route == "raw" or next_word.continuation(phrase.prompt, first).startswith(" ")
+            for trims in (False, True) if continues else (False,):
                 found = _changed(setup, top=setup.top if first.tokens else 0, trims=trims, overruns=overruns)
                 seen = next_word.observe(phrase, found, [exchange])
                 if seen and seen.positive >= LEAST_CHANCE:

@@ -1,0 +1,118 @@
+"""Run the manual's commands and examples. Folders with the models' names hold tiny ones."""
+
+import io
+import json
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+import tiny
+import torch
+import transformers
+from PIL import Image
+from stand_in import StandIn
+
+import modelprint
+from modelprint.integrity import drawings
+from modelprint.lineage.catalogue import control_order
+
+ROOT = Path(__file__).parents[2]
+PAGES = [
+    ROOT / "README.md",
+    *sorted(page for page in (ROOT / "docs").glob("*.md") if page.name != "results.md"),
+]
+BASE, ENCODER = "HuggingFaceTB/SmolLM2-135M", "facebook/dinov2-small"
+
+
+def blocks(page, *languages):
+    return re.findall(
+        rf"^```(?:{'|'.join(languages)})\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL
+    )
+
+
+def commands(page):
+    lines = (
+        line.removeprefix("$ ") for block in blocks(page, "sh", "console") for line in block.splitlines()
+    )
+    return [line for line in lines if line.startswith("modelprint ")]
+
+
+@pytest.fixture(scope="module")
+def workshop(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("manual")
+    for seed, entry in enumerate(control_order(0.1)):
+        model = tiny.pair(seed)
+        tiny.saved(model, folder / entry.name)
+        if "SmolLM2" in entry.name:
+            tiny.saved(tiny.nudged(model, 0.2, seed), folder / f"{entry.name}-Instruct")
+    torch.manual_seed(0)
+    config = transformers.ViTConfig(
+        hidden_size=8,
+        num_hidden_layers=1,
+        num_attention_heads=1,
+        intermediate_size=16,
+        image_size=32,
+        patch_size=8,
+    )
+    transformers.ViTModel(config, add_pooling_layer=False).save_pretrained(folder / ENCODER)
+    processor = {"image_processor_type": "ViTImageProcessor", "size": {"height": 32, "width": 32}}
+    (folder / ENCODER / "preprocessor_config.json").write_text(json.dumps(processor))
+    (folder / "photos").mkdir()
+    drawings.draw(folder / "photos", 24, 32)
+    (folder / "targets.csv").write_text(f"target\n{BASE}-Instruct\n")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        modelprint.fingerprint(BASE, "smol.mpf", seed=0, steps=2)
+        modelprint.twins(ENCODER, "photos", "dino.mpf", seed=0, batch=16)
+    return folder
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if commands(page) + blocks(page, "python")], ids=lambda p: p.name
+)
+def test_a_page_runs(page, workshop, tmp_path, cli, loopback, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(workshop, tmp_path / "copy"))
+    extract = transformers.pipeline("image-feature-extraction", ENCODER)
+
+    def classify(content):
+        return extract(Image.open(io.BytesIO(content)))[0][0]
+
+    def language_model(request):
+        return StandIn(modelprint.load("smol.mpf"))(request)
+
+    servers = {
+        "http://127.0.0.1:8000": loopback(lambda request: (200, json.dumps(classify(request.body)), {})),
+        "http://127.0.0.1:8080": loopback(language_model),
+    }
+
+    def here(text):
+        return re.sub("|".join(servers), lambda match: servers[match[0]], text)
+
+    for command in commands(page):
+        arguments = shlex.split(here(command), comments=True)[1:]
+        quicker = {
+            "fingerprint": ["--overwrite", "--seed=0", "--steps=2"],
+            "twins": ["--overwrite", "--seed=0", "--batch=16"],
+        }
+        result = cli(*arguments, *quicker.get(arguments[0], []))
+        assert result.exit_code in (0, 1, 3), f"{command}\n{result.output}"
+    names = {
+        "classify": classify,
+        "module": torch.nn.Sequential(torch.nn.AvgPool2d(16), torch.nn.Conv2d(3, 4, 4)),
+    }
+    for block in blocks(page, "python"):
+        exec(here(block), names)
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "docs" / "results.md"], ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, _, anchor in (
+        link.partition("#") for link in re.findall(r"\]\((?!http)([^)]+)\)", page.read_text())
+    ):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]

@@ -1,0 +1,90 @@
+"""The residual test, on tiny models whose lists are served as chat replies."""
+
+import json
+import random
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from scipy import special
+
+import modelprint
+from modelprint.lineage import chats
+from modelprint.lineage.vocabulary import WHOLE_WORD, spellings
+from modelprint.models.loading import resolve
+from modelprint.stats.choice import fit
+
+CHAT = modelprint.RequestFormat(api="chat", prefill=False, concurrency=1)
+
+
+def lister(model, logprobs=True, items=14):
+    """It writes the commas itself, as a tiny model would not."""
+    words, rng = spellings(model, WHOLE_WORD), random.Random(0)
+
+    def reply(request):
+        if not request.body:
+            return 404, "", {}
+        given = json.loads(request.body)["messages"][-1]["content"].removeprefix(chats.REQUEST)
+        text, tokens = "", []
+        for _ in range(items):
+            context = model.encode([f"{chats.CONTEXT}{given},{text}"])
+            log_p = model.evaluate(context, lambda logits, _: logits[:, list(words.values())].log_softmax(1))[
+                0
+            ]
+            (word,) = rng.choices(list(words), log_p.exp().tolist())
+            top = [{"token": list(words)[i], "logprob": log_p[i].item()} for i in log_p.topk(20).indices]
+            tokens += [{"token": word, "top_logprobs": top}, {"token": ",", "top_logprobs": top}]
+            text += f"{word},"
+        choice = {"message": {"content": text}, "logprobs": {"content": tokens} if logprobs else None}
+        return 200, json.dumps({"choices": [choice]}), {}
+
+    return reply
+
+
+@pytest.mark.parametrize(
+    ("name", "logprobs", "verdict"),
+    [
+        ("base", True, "derived"),
+        ("base", False, "derived"),
+        ("c1", True, "not-detected"),
+        ("stranger", True, "inconclusive"),  # untrained, so noise to every known model
+    ],
+)
+def test_a_chat_only_endpoint(
+    tiny_print, folders, loopback, notes, tmp_path, monkeypatch, name, verdict, logprobs
+):
+    monkeypatch.setattr(chats, "WITH_LISTS", 24)
+    monkeypatch.setattr(chats, "TEXT_ALONE", 50)
+    with resolve(folders[name], modelprint.LoadOptions()).open(exact=True) as model, torch.no_grad():
+        url = loopback(lister(model, logprobs))
+        result = modelprint.verify(tiny_print, url, request=CHAT, reporter=notes, record=tmp_path / "record")
+    assert (result.verdict, result.route) == (verdict, "chat")
+    assert str(folders["c1"]) in notes.text
+    assert modelprint.report(tmp_path / "record") == result
+
+
+def test_a_model_with_other_weights_is_refused(tiny_print, folders, loopback, tmp_path):
+    moved = tiny_print.base.model.model_copy(
+        update={"name": str(shutil.copytree(folders["c1"], tmp_path / "m"))}
+    )
+    made = tiny_print.model_copy(update={"base": tiny_print.base.model_copy(update={"model": moved})})
+    with (
+        resolve(folders["base"], modelprint.LoadOptions()).open() as model,
+        pytest.raises(modelprint.ModelprintError, match="no longer has the weights"),
+    ):
+        modelprint.verify(made, loopback(lister(model, items=4)), request=CHAT)
+
+
+def test_the_choice_model_finds_its_weights_within_its_errors():
+    truth, misses = np.array([0.8, 0.2, 0.0]), []
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        features, offered = rng.normal(0, 2, (400, 12, 3)), rng.random((400, 12)) < 0.9
+        chances = special.softmax(np.where(offered, features @ truth, -np.inf), axis=1)
+        weights, covariance = fit(
+            features, offered, rng.multinomial(1, chances).astype(float), np.arange(400) // 10
+        )
+        misses.append((weights - truth) / np.sqrt(covariance.diagonal()))
+    assert np.mean(misses) == pytest.approx(0, abs=0.3)
+    assert np.std(misses) == pytest.approx(1, abs=0.2)
