@@ -55,7 +55,7 @@ def test_each_dialect(made, loopback, tmp_path, kind, api, route, access, relate
     result = modelprint.verify(made, url, request=request, record=tmp_path / "record")
     assert (result.verdict, result.route) == (verdict, route)
     assert access in result.seen
-    assert f"speaks {kind}" in " ".join(result.caveats)
+    assert f"dialect is {kind}" in " ".join(result.caveats)
     assert result.queries <= (1000 if kind == "anthropic" else 50)
     assert modelprint.report(tmp_path / "record") == result
 

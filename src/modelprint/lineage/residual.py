@@ -4,7 +4,7 @@ import math
 
 from modelprint.errors import ModelprintError
 from modelprint.lineage import chats
-from modelprint.lineage.verdict import SHARED_ANCESTRY, SUGGESTIVE, Finding
+from modelprint.lineage.verdict import SHARED_ANCESTRY, Finding
 from modelprint.stats.prediction import Null
 from modelprint.store.lineage import LineageFingerprint, Rule
 from modelprint.store.record import EndpointEvidence
@@ -13,7 +13,7 @@ from modelprint.store.results import LineageVerdict, Scores
 LEAST_SLOTS = 150
 # A stranger with the base's training data leans on it where the controls are weak, up to about this share.
 STRANGER_SHARE, STRANGER_SPREAD = 0.5, 0.05
-FINE_TUNE_SHARE = 0.8  # about what an instruction-tuned model keeps; `not-detected` must rule it out
+RELATIVE_SHARE = 0.5  # a tuned and quantised relative can fall nearly this low, so `not-detected` lies below
 
 
 def unsuitable(fingerprint: LineageFingerprint) -> str | None:
@@ -49,7 +49,7 @@ def decide(fingerprint: LineageFingerprint, evidence: EndpointEvidence, rule: Ru
             "derived",
             "The base explains the suspect's choice of words far better than unrelated models do.",
         )
-    elif p_value <= SUGGESTIVE or max(threshold, own.estimate + 2 * own.error) > FINE_TUNE_SHARE:
+    elif own.estimate + 2 * own.error > RELATIVE_SHARE:
         reason = (
             f"The replies cannot settle it at an error rate of {rule.alpha:.2g}. Log-probabilities, raw "
             "completions or a fingerprint with more controls would."

@@ -26,7 +26,9 @@ def read_targets(path: Path) -> list[Target]:
     targets = [
         Target(row["target"], row.get("model") or None)
         for row in rows
-        if row.get("target") and not row["target"].startswith("#") and row["target"].lower() != "target"
+        if row.get("target")
+        and not row["target"].startswith(("#", "```"))
+        and row["target"].lower() != "target"
     ]
     if not 0 < len(targets) <= MAX_TARGETS:
         raise ModelprintError(f"{path} lists {len(targets):,} targets; give from 1 to {MAX_TARGETS:,}")

@@ -26,7 +26,7 @@ _NO_SUCH_ROUTE = (404, 405, 501)
 _HOW = {
     "raw": "It completes raw text",
     "prefill": "It continues text that opens the assistant's turn",
-    "chat": "It only answers chat messages, where probes lose their effect, so the residual test is used",
+    "chat": "It takes only chat messages, which calls for the residual test",
 }
 
 
@@ -177,7 +177,7 @@ class Preflight:
 
     def _described(self, setup: Setup, access: Access, notes: list[str]) -> tuple[Setup, Access]:
         shown = "its text alone" if setup.route == "chat" and not setup.top else access
-        notes = [*notes, f"The server speaks {setup.dialect}. {_HOW[setup.route]}, and shows {shown}."]
+        notes = [*notes, f"The server's dialect is {setup.dialect}. {_HOW[setup.route]}, and shows {shown}."]
         if sampler := [name for name in setup.refused if name in self.dialect.neutral]:
             notes.append(f"It refuses {', '.join(sampler)}, so its own settings apply.")
         elif access.kind == "samples" and not self.dialect.untruncated:
