@@ -108,13 +108,13 @@ def summary(results: list) -> str:
     return f"{counts['intact']} / {counts['tampered']} / {counts['inconclusive']} ({pairs:g})"
 
 
-def worst_agreement(made, embeddings: dict, heads: list, per_task: int) -> float:
+def agreement_by_task(made, embeddings: dict, heads: list, per_task: int) -> str:
     files = [pair.files for pair in made.pairs if pair.kind == "sensitive"]
     embedded = torch.stack([torch.stack([embeddings[file] for file in pair]) for pair in files])
     agreed = [
         (head(embedded[:, 0]).argmax(1) == head(embedded[:, 1]).argmax(1)).float().mean() for head, _ in heads
     ]
-    return torch.stack(agreed).reshape(-1, per_task).mean(1).min().item()
+    return ", ".join(f"{share:.0%}" for share in torch.stack(agreed).reshape(-1, per_task).mean(1).tolist())
 
 
 def embedded(made, arguments):
@@ -153,8 +153,8 @@ def main() -> None:
             summary(check_all(made, embeddings, heads, scores, rate, orders))
             for scores, rate in ((False, 0.05), (False, 0.01), (True, 0.01))
         ]
-        agreement = worst_agreement(made, embeddings, heads, arguments.heads)
-        print(f"| {name} | {agreement:.0%} | {' | '.join(cells)} |", flush=True)
+        agreement = agreement_by_task(made, embeddings, heads, arguments.heads)
+        print(f"| {name} | {agreement} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

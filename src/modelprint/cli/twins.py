@@ -44,7 +44,7 @@ def twins(
         _pipeline("A step before the preprocessing: jpeg:90, resize:160:bilinear or resample:8000."),
     ] = None,
     seconds: Annotated[float, _search("The length of speech twins.")] = 1.5,
-    pairs: Annotated[int | None, _search("Sensitive pairs: 16 / 53.")] = None,
+    pairs: Annotated[int | None, _search("Sensitive pairs: 28 / 53.")] = None,
     steps: Annotated[int | None, _search("Steps for each pair: 150 / 1000.")] = None,
     epsilon: Annotated[
         float | None, _search("The largest change to a value: 16/255; 0.02 for speech.")

@@ -36,6 +36,7 @@ OUTPUTS: tuple[Output, ...] = ("labels", "scores")
 EPSILON = {"image": 16 / 255, "speech": 0.02}
 RATE_PER_EPSILON = 0.1
 SAMPLES = 96
+LEAST_HELPERS = 6
 
 
 class Effort(NamedTuple):
@@ -48,8 +49,8 @@ class Effort(NamedTuple):
 
 EFFORT: dict[Kind, Effort] = {
     "sensitive": Effort(1, 1, 0.025),
-    "weight-proof": Effort(0.5, 2 / 3, 0.1),
-    "path-proof": Effort(0.75, 2 / 3, 0.2),
+    "weight-proof": Effort(1 / 3, 2 / 3, 0.1),
+    "path-proof": Effort(3 / 7, 2 / 3, 0.2),
 }
 
 
@@ -182,7 +183,7 @@ class Maker:
         rates = annealed(
             recipe.learning_rate or RATE_PER_EPSILON * self.epsilon, steps, EFFORT[kind].final_rate
         )
-        earlier = sum(math.ceil(EFFORT[other].pairs * recipe.pairs) for other in KINDS[:number])
+        earlier = sum(map(self._count, KINDS[:number]))
 
         def search(numbers: range, advance: Callable[[int], None]) -> Tensor:
             starts = [start(self.space, earlier + index, self.seed) for index in numbers]
@@ -191,12 +192,17 @@ class Maker:
                 centre, centre, objective, spec, epsilon=self.epsilon * free, rates=rates, advance=advance
             )
 
-        pairs = self._batches(kind, range(math.ceil(EFFORT[kind].pairs * recipe.pairs)), steps, search)
+        pairs = self._batches(kind, range(self._count(kind)), steps, search)
         with self.reporter.stage(f"Judging {kind}", 1) as advance:
             decoded = [self._decoded(group) for group in (pairs, sensitive or pairs)]
             judgement = judge(self.space, recipe, kind, decoded[0], decoded[1], self.seed)
             advance(1)
         return pairs, judgement
+
+    def _count(self, kind: Kind) -> int:
+        """Fewer than `LEAST_HELPERS` of the other kinds could never rule out another input path."""
+        pairs = self.recipe.pairs
+        return max(math.ceil(EFFORT[kind].pairs * pairs), min(pairs, LEAST_HELPERS))
 
     def _decoded(self, pairs: list[Pair]) -> Tensor:
         return torch.tensor(

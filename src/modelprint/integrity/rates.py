@@ -19,6 +19,7 @@ SCORES_SHOWN = 4  # degrees of freedom in a top-5 list
 UNRELATED = math.sqrt(2)  # the distance between two typical inputs
 LEAST_RATE = 0.01
 SLIP_MARGIN = 1.25
+SCORE_MARGIN = 1.5  # on distances: trained heads stretch some directions far more than a random one does
 
 
 @dataclass(frozen=True)
@@ -39,13 +40,15 @@ class Separation:
         return np.asarray(special.fdtrc(SCORES_SHOWN, 2 * SCORES_SHOWN, excess))
 
     def slip(self, output: Output, tolerance: float) -> float:
-        rate = SLIP_MARGIN * self.disagreement(output, tolerance, MANY_CLASSES).mean()
+        rate = SLIP_MARGIN * self.disagreement(output, tolerance / SCORE_MARGIN, MANY_CLASSES).mean()
         return min(float(rate) + LEAST_RATE, 0.99)
 
     def leak(self, output: Output, tolerance: float) -> float:
-        unrelated = Separation(np.array([UNRELATED]), np.array([math.pi / 2]))
-        own, most = (side.disagreement(output, tolerance, FEW_CLASSES) for side in (self, unrelated))
+        own, most = (side.disagreement(output, tolerance, FEW_CLASSES) for side in (self, _UNRELATED_PAIR))
         return max(LEAST_RATE, 1 - float(np.minimum(own / most, 1).mean()))
+
+
+_UNRELATED_PAIR = Separation(np.array([UNRELATED]), np.array([math.pi / 2]))
 
 
 def fit(output: Output, together: Iterable[Separation], apart: Iterable[Separation]) -> Rates:
@@ -60,8 +63,13 @@ def fit(output: Output, together: Iterable[Separation], apart: Iterable[Separati
 
     if output == "labels":
         return at(0.0)
-    # A slip costs more than a leak: one disagreement outweighs several agreements.
-    return min(map(at, np.geomspace(0.005, 0.7, 60).tolist()), key=lambda rates: 3 * rates.slip + rates.leak)
+
+    def cost(rates: Rates) -> float:
+        """A slip costs most: one disagreement outweighs several agreements."""
+        chance = 1 - _UNRELATED_PAIR.disagreement(output, rates.tolerance, FEW_CLASSES)[0]
+        return 3 * rates.slip + rates.leak + 2 * chance
+
+    return min(map(at, np.geomspace(0.005, 0.9, 60).tolist()), key=cost)
 
 
 def detectable(

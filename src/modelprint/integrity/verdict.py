@@ -134,8 +134,10 @@ class Audit:
                 else "and so do pairs that survive other paths. The encoder was swapped or much changed"
             )
             return Decision("tampered", f"Sensitive pairs disagree, {why}.", p_value)
-        queries = self._next("weight-proof") if light > GIVE_UP else []
-        queries = queries or (self._next("path-proof") if heavy > GIVE_UP else [])
+        # The test that is ahead goes on. Each stays valid whatever decides when it is asked.
+        leads: dict[Kind, float] = {"weight-proof": light, "path-proof": heavy}
+        hopeful = [kind for kind in sorted(leads, key=lambda kind: -leads[kind]) if leads[kind] > GIVE_UP]
+        queries = next(filter(None, map(self._next, hopeful)), None)
         example = "resample:8000" if self.fingerprint.input.modality == "speech" else "jpeg:90"
         return queries or Decision(
             "inconclusive",
@@ -182,12 +184,7 @@ class Audit:
         For a constant application it is 1, and agreement is then no evidence at all.
         """
         own, tolerance = self.trials[pair][0], self.rates[kind].tolerance
-        # The scale for scores comes from the sensitive pairs, so only they are compared.
-        others = [
-            first
-            for other, (first, _) in self.trials.items()
-            if other == pair or self.comparer.output == "labels" or self.kinds[other] == "sensitive"
-        ]
+        others = [first for first, _ in self.trials.values()]
         return sum(self.comparer.agree(own, first, tolerance) for first in others) / len(others)
 
     def _is_steady(self, repeat: Query) -> bool:

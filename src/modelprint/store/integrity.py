@@ -41,7 +41,7 @@ class TwinRecipe(Schema):
 
     method: Method = "default"
     pairs: int = Field(
-        default=16, ge=3, le=MAX_PAIRS // 3
+        default=28, ge=3, le=MAX_PAIRS // 3
     )  # sensitive ones; the other kinds are in proportion
     steps: int = Field(default=150, ge=1)
     epsilon: float | None = Field(default=None, gt=0, le=1)  # None: 16/255 for images, 0.02 for speech
