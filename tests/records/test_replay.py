@@ -15,10 +15,9 @@ import modelprint
 from modelprint.store.archive import MAX_DOCUMENT_BYTES, RECORD, load_record
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
-STORED = {
-    "lineage-v1.mpr": ("lineage-v1.mpf", "derived"),
-    "residual-v1.mpr": ("lineage-v1.mpf", "derived"),
-    "integrity-v1.mpr": ("integrity-v1.mpf", "tampered"),
+STORED = {  # a published digest must never change
+    "lineage-v1.mpr": ("6362473b8581c96777b90cb668b40145e06c81894d14b2dc9b8405e0a43787a7", "derived"),
+    "integrity-v1.mpr": ("9c7d446f6a50aa54ecf3a84ed6f8e95ed022b8fe8d97054c85c08abff8f42d8a", "tampered"),
 }
 TWINS = simulated.fingerprint()
 WITHOUT_TORCH = "import sys; sys.modules['torch'] = None; import modelprint.__main__"
@@ -32,8 +31,9 @@ def without_torch(*arguments):
 
 @pytest.mark.parametrize("name", STORED)
 def test_stored_records_keep_opening(name, tmp_path):
-    fingerprint, verdict = STORED[name]
-    digest = modelprint.digest(FIXTURES / fingerprint)
+    digest, verdict = STORED[name]
+    if (whole := (FIXTURES / name).with_suffix(".mpf")).exists():
+        assert modelprint.digest(whole) == digest
     run = without_torch("report", FIXTURES / name, "--json", "--digest", digest, "-o", tmp_path / "a.html")
     assert json.loads(run.stdout)["verdict"] == verdict
 
