@@ -1,3 +1,4 @@
+import gc
 import shutil
 import threading
 from contextlib import suppress
@@ -16,6 +17,13 @@ from modelprint.cli.main import app
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def quick_collections():
+    """Closing a model runs the garbage collector, which need not walk the libraries each time."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
@@ -125,11 +133,13 @@ def loopback():
 
 
 @pytest.fixture(scope="session")
-def gguf_file(tmp_path_factory):
+def gguf_files(tmp_path_factory):
     """SmolLM2-135M-Instruct, quantised by llama.cpp."""
     if not (shutil.which("llama-quantize") and shutil.which("llama-server")):
         pytest.skip("llama.cpp's llama-quantize and llama-server are not on the PATH")
     folder, name = tmp_path_factory.mktemp("gguf"), "HuggingFaceTB/SmolLM2-135M-Instruct"
     gguf_export.export(zoo.load(name), AutoTokenizer.from_pretrained(name), folder / "f16.gguf")
-    gguf_export.quantise(folder / "f16.gguf", folder / "q4.gguf", "Q4_K_M")
-    return folder / "q4.gguf"
+    files = {recipe: folder / f"{recipe}.gguf" for recipe in ("Q8_0", "Q4_K_M")}
+    for recipe, path in files.items():
+        gguf_export.quantise(folder / "f16.gguf", path, recipe)
+    return files

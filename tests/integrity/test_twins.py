@@ -69,7 +69,7 @@ def test_a_real_encoder_behind_a_real_server(pictures, tmp_path, cli):
     swapped = cache(classifier("google/vit-base-patch16-224", 224))
     verdicts = {modelprint.verify(path, swapped, alpha=0.05, beta=0.05, seed=n).verdict for n in range(10)}
     assert verdicts - {"inconclusive"} == {"tampered"}
-    assert exit_codes(pruned) <= {1, 3}  # five weight-proof pairs may be too few to rule out another path
+    assert exit_codes(pruned) <= {1, 3}  # six weight-proof pairs may be too few to rule out another path
     assert exit_codes(intact, lambda image: as_jpeg(image, 85)) == {3}
     assert exit_codes(pruned, lambda image: as_jpeg(image, 85)) <= {1, 3}
     assert "sensitive" in cli("show", path).stdout

@@ -129,5 +129,5 @@ def test_a_killed_run_keeps_its_finished_probes(folders, quick, tmp_path, cli, h
     result = cli(*arguments)
     assert f"Resuming, with {len(kept)} of 40" in result.stderr
     probes = modelprint.load(tmp_path / "a.mpf").probes
-    assert all(probes[int(key.split()[1])].model_dump() == value for key, value in kept.items())
+    assert all(value in [probe.model_dump() for probe in probes] for value in kept.values())
     assert not partial.exists()

@@ -26,8 +26,8 @@ def test_a_fine_tune_and_a_stranger_with_the_same_data(name, verdict, access):
     assert modelprint.verify(FIXTURE, name, access=access, seed=0).verdict == verdict
 
 
-def test_a_real_gguf_file(gguf_file):
-    assert modelprint.verify(FIXTURE, gguf_file).verdict == "derived"
+def test_a_real_gguf_file(gguf_files):
+    assert modelprint.verify(FIXTURE, gguf_files["Q4_K_M"]).verdict == "derived"
 
 
 @pytest.mark.parametrize("method", ["default", "paper"])

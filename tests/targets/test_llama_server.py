@@ -16,8 +16,8 @@ KEY = "test-key-123"
 
 
 @pytest.fixture(scope="module")
-def server(gguf_file):
-    with llama_server(gguf_file, "--api-key", KEY) as url:
+def server(gguf_files):
+    with llama_server(gguf_files["Q8_0"], "--api-key", KEY) as url:
         yield url
 
 
@@ -44,7 +44,7 @@ def test_it_is_a_stranger_to_its_larger_sibling(url, api):
     made = modelprint.load(FIXTURES / "lineage-360m-v1.mpf")
     result = modelprint.verify(made, url, request=modelprint.RequestFormat(api=api, model="other"))
     assert result.verdict == "not-detected"
-    assert result.target.endswith("(q4.gguf)")  # the server answers to any name
+    assert result.target.endswith("(Q8_0.gguf)")  # the server answers to any name
 
 
 def test_its_lists_line_up_with_their_log_probabilities(url):

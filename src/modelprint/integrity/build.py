@@ -50,7 +50,7 @@ class Effort(NamedTuple):
 EFFORT: dict[Kind, Effort] = {
     "sensitive": Effort(1, 1, 0.025),
     "weight-proof": Effort(1 / 3, 2 / 3, 0.1),
-    "path-proof": Effort(3 / 7, 2 / 3, 0.2),
+    "path-proof": Effort(3 / 7, 4 / 3, 0.1),
 }
 
 

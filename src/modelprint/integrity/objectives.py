@@ -17,6 +17,7 @@ NOISE = 0.03
 FINE_TUNES, FINE_TUNE_SHIFT = 6, 0.3
 FRAGILITY = 0.5  # the weight on a weight-proof pair's breaking behind another path
 UNRELATED_ANGLE = 1.4
+SPEECH_WEIGHT = 5.0  # a transcript changes with any one frame, so closeness counts for more
 EXACT_FROM = 0.9  # from here every other step is in float32, so that pairs hold in both precisions
 
 
@@ -52,7 +53,7 @@ class Objectives:
         # What the tampering adds to the gap: unlike the tampered gap, this can grow before the pair has met.
         added = gaps(tampered - intact) / tampered.norm(dim=2).mean(1)
         weight = FIRST_WEIGHT * (LAST_WEIGHT / FIRST_WEIGHT) ** progress
-        yield weight * angles(intact) - added.log()
+        yield weight * self._apart(intact) - added.log()
 
     def _tampering(self, step: int, progress: float) -> Weights:
         # INT8 moves an embedding little more than bf16 does, so it shows only if it is aimed at.
@@ -64,13 +65,17 @@ class Objectives:
 
     def _weight_proof(self, pairs: Tensor, step: int) -> Iterator[Tensor]:
         tampered = self._embed(pairs, self._pruned if step % 3 == 2 else self.noise.draw(NOISE))
-        yield angles(tampered)
+        yield self._apart(tampered)
         changed = self._embed(pairs, self.intact, paths.slight_change(self.encoder.spec, self.rng))
         yield -FRAGILITY * angles(changed).clamp(max=UNRELATED_ANGLE).log()
 
     def _path_proof(self, pairs: Tensor, step: int) -> Iterator[Tensor]:
         changed = self._embed(pairs, self.intact, paths.random_change(self.encoder.spec, self.rng))
-        yield angles(changed)
+        yield self._apart(changed)
+
+    def _apart(self, embedded: Tensor) -> Tensor:
+        """Speech twins have their opening to keep them off the mean, and may meet in silence."""
+        return angles(embedded) if self.encoder.spec.modality == "image" else SPEECH_WEIGHT * gaps(embedded)
 
     def _embed(self, pairs: Tensor, weights: Weights, change: paths.Path = ()) -> Tensor:
         inputs = paths.through(pairs.flatten(0, 1), [*change, *self.recipe.input_path], self.encoder.spec)

@@ -7,8 +7,9 @@ from torch import Tensor
 
 from modelprint.integrity.space import Space
 
-CUT_BETWEEN = (0.45, 0.65)  # as shares of a clip
-PAUSE = 0.03
+CUT_BETWEEN = (0.4, 0.6)  # as shares of a clip, like the next two
+LULL, PAUSE = 0.03, 0.15
+ASIDE = 0.35  # the loudness of the words that differ
 
 
 def start(space: Space, number: int, seed: int) -> tuple[Tensor, Tensor]:
@@ -20,13 +21,15 @@ def start(space: Space, number: int, seed: int) -> tuple[Tensor, Tensor]:
         pair = space.inputs[[first, int(second)]]
         return pair, torch.ones_like(pair)
     # Two clips only meet in silence, where an application has nothing to say. So both open with
-    # the same untouched words, and go on with different ones.
-    opening = space.inputs[first]
-    free = torch.arange(len(opening)) >= _quietest(opening)
-    return torch.where(free, space.inputs[[int(second), int(third)]], opening), free.expand(2, -1).float()
+    # the same untouched words, pause so that the last one is closed, and go on with different ones.
+    opening, time = space.inputs[first], torch.arange(space.inputs.shape[1])
+    cut = _quietest(opening)
+    free = time >= cut + PAUSE * len(opening)
+    pair = torch.where(free, ASIDE * space.inputs[[int(second), int(third)]], opening * (time < cut))
+    return pair, free.expand(2, -1).float()
 
 
 def _quietest(wave: Tensor) -> int:
     low, high = (int(share * len(wave)) for share in CUT_BETWEEN)
-    width = max(1, int(PAUSE * len(wave)))
+    width = max(1, int(LULL * len(wave)))
     return low + width // 2 + int(F.avg_pool1d(wave[None, low:high].abs(), width, 1).argmin())
