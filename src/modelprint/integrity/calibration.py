@@ -31,7 +31,12 @@ class Judgement:
         """[pairs]: about as tight as the rest where it should be, and clearly looser elsewhere."""
         near = np.max([scenario.distance for scenario in self.together.values()], 0)
         far = np.median([scenario.distance for scenario in self.apart.values()], 0)
-        return np.asarray((near <= 2.5 * np.median(near)) & (far >= 2 * near))
+        tight = near <= 2.5 * np.median(near)
+        telling = tight & (far >= 2 * near)
+        if SWAP in self.apart and telling.mean() < 0.5:
+            # On an encoder that bf16 alone shakes, pairs still show a swap; `rates` says what else they cover.
+            return np.asarray(tight & (self.apart[SWAP].distance >= 2 * near))
+        return np.asarray(telling)
 
     def rates(self, kind: Kind, output: Output, kept: np.ndarray) -> tuple[Rates, list[str]]:
         """The rates of the kept pairs, and the scenarios that their leak covers."""
