@@ -67,9 +67,8 @@ def main() -> None:
             rounds = [1, 1, 8, *[10] * len(result.looks)]  # the preflight, the canaries and each look
             assert sum(rounds) == result.queries
             waiting = LATENCY * sum(math.ceil(count / concurrency) for count in rounds)
-            print(
-                f"{concurrency} at a time: {median(times):.2f} s, of which {1 - waiting / median(times):.0%} is ours"
-            )
+            whole = median(times)
+            print(f"{concurrency} at a time: {whole:.2f} s, of which {1 - waiting / whole:.0%} is ours")
 
 
 if __name__ == "__main__":

@@ -34,7 +34,7 @@ class Judgement:
         tight = near <= 2.5 * np.median(near)
         telling = tight & (far >= 2 * near)
         if SWAP in self.apart and telling.mean() < 0.5:
-            # On an encoder that bf16 alone shakes, pairs still show a swap; `rates` says what else they cover.
+            # Where bf16 alone shakes an encoder, pairs still show a swap; `rates` says what else they cover.
             return np.asarray(tight & (self.apart[SWAP].distance >= 2 * near))
         return np.asarray(telling)
 
