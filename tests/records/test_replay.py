@@ -17,6 +17,7 @@ from modelprint.store.archive import MAX_DOCUMENT_BYTES, RECORD, load_record
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 STORED = {  # a published digest must never change
     "lineage-v1.mpr": ("6362473b8581c96777b90cb668b40145e06c81894d14b2dc9b8405e0a43787a7", "derived"),
+    "residual-v1.mpr": ("1380be2b8d0fd3789424865c08f692c66b70425edfee997cc4f93d3db1084d5b", "not-detected"),
     "integrity-v1.mpr": ("9c7d446f6a50aa54ecf3a84ed6f8e95ed022b8fe8d97054c85c08abff8f42d8a", "tampered"),
 }
 TWINS = simulated.fingerprint()
