@@ -290,3 +290,14 @@ def test_a_new_turn_is_not_taken_for_a_prefill(made, loopback):
 
     result = modelprint.verify(made, loopback(replying), request=RequestFormat(api="chat"))
     assert (result.route, result.verdict) == ("chat", "inconclusive")
+
+
+def test_empty_answers_to_most_probes_clear_nobody(made, loopback):
+    server = StandIn(made, logprobs=False)
+    blanked = {probe.prompt for index, probe in enumerate(made.probes) if index % 5}
+    server.known |= {probe.prompt: (probe.positive, 1e-9) for probe in made.probes}
+
+    def blanking(request):
+        return (200, saying(""), {}) if posted(request).get("prompt") in blanked else server(request)
+
+    assert modelprint.verify(made, loopback(blanking)).verdict == "inconclusive"

@@ -48,7 +48,7 @@ def observe(probe: Probe, setup: Setup, exchanges: Iterable[Exchange]) -> Observ
     else:
         words = Counter(_first_word(continuation(probe.prompt, one)) for one in usable)
         weighted = [(word, count / len(usable)) for word, count in words.most_common()]
-    if not weighted:
+    if not any(text for text, _ in weighted):  # an empty sample is an outcome, but nothing else is no answer
         return None
 
     def chance(word: str) -> float:
