@@ -137,3 +137,9 @@ def test_the_looks_spend_alpha_once(planned):
     counts, shares = zip(*schedule(planned, "default"), strict=True)
     assert list(counts) == sorted(set(counts))
     assert (counts[-1], sum(shares)) == (planned, pytest.approx(1))
+
+
+def test_a_short_refusal_of_most_probes_clears_nobody():
+    refusal = Observation(positive=0, negative=0, likeliest="Sorry")
+    answers = [refusal if index % 5 else one for index, one in enumerate(seen(0.003))]
+    assert judge(answers + WORKING).verdict == "inconclusive"

@@ -24,6 +24,7 @@ SUGGESTIVE = 0.05  # a p-value below this clears nobody
 HOPELESS = 0.3  # a p-value above this, halfway through, ends the test
 LEAST_ANSWERED = 0.5
 CONSTANT_SHARE = 0.9
+CANNED_SHARE = 0.5  # one answer to this many probes may be a filter's, and clears nobody
 LEAST_CANARY_SHARE = 0.6
 SHARED_ANCESTRY = (
     "This shows shared weight ancestry: not who derived from whom, nor that the model is unchanged."
@@ -88,6 +89,8 @@ def decide(
         score = float(scorer.of_observations(list(answers.values())).mean())
         looks.append(Look(probes=count, threshold=calibration.threshold))
         verdict, reason = _weigh(score, calibration, method, rule)
+        if verdict == "not-detected" and _is_constant(list(answers.values()), CANNED_SHARE):
+            verdict, reason = "inconclusive", _CANNED
         hopeless = (
             verdict == "not-detected" and 2 * count >= planned - 1 and calibration.p_value(score) > HOPELESS
         )
@@ -107,11 +110,12 @@ def decide(
 
 
 _CONSTANT = "The suspect gives one answer to nearly every prompt. Check that it reads its prompt."
+_CANNED = "The suspect gives one answer to half of the probes or more. Check that no filter answers for it."
 
 
-def _is_constant(answers: Sequence[Observation]) -> bool:
+def _is_constant(answers: Sequence[Observation], share: float = CONSTANT_SHARE) -> bool:
     favourites = Counter(one.likeliest for one in answers if one.likeliest is not None)
-    return max(favourites.values(), default=0) >= max(CONSTANT_SHARE * len(answers), 8)
+    return max(favourites.values(), default=0) >= max(share * len(answers), 8)
 
 
 def _broken(fingerprint: LineageFingerprint, canaries: Seen, access: Access) -> str | None:
