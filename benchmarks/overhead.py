@@ -64,7 +64,7 @@ def main() -> None:
                     path, f"http://127.0.0.1:{server.server_port}", request=request, start=0
                 )
                 times.append(time.perf_counter() - start)
-            rounds = [1, 1, 8, *[10] * len(result.looks)]  # the preflight, the canaries and each look
+            rounds = [1, 1, 1, 8, *[10] * len(result.looks)]  # the preflight, the canaries and each look
             assert sum(rounds) == result.queries
             waiting = LATENCY * sum(math.ceil(count / concurrency) for count in rounds)
             whole = median(times)

@@ -11,7 +11,7 @@ from PIL import Image
 
 import modelprint
 from examples.classifier_app import Features, as_jpeg, make_server, top_scores, train_head
-from modelprint.integrity import build, drawings, media, paper
+from modelprint.integrity import build, drawings, media, paper, workshop
 from modelprint.models.classifier import classifier
 from modelprint.models.encoder_loading import open_encoder
 
@@ -76,7 +76,7 @@ def test_a_real_encoder_behind_a_real_server(pictures, tmp_path, cli):
 
 
 def test_any_module_resumes_and_is_left_as_it_was(pictures, tmp_path, monkeypatch, notes):
-    encoder, searches, descend = small_encoder(), [], build.descend
+    encoder, searches, descend = small_encoder(), [], workshop.descend
     before = copy.deepcopy(encoder.module.state_dict())
 
     def interrupted(*arguments, **keywords):
@@ -85,7 +85,7 @@ def test_any_module_resumes_and_is_left_as_it_was(pictures, tmp_path, monkeypatc
             raise KeyboardInterrupt
         return descend(*arguments, **keywords)
 
-    monkeypatch.setattr(build, "descend", interrupted)
+    monkeypatch.setattr(workshop, "descend", interrupted)
     settings = {
         "pairs": 4,
         "steps": 80,
@@ -96,7 +96,7 @@ def test_any_module_resumes_and_is_left_as_it_was(pictures, tmp_path, monkeypatc
     with pytest.raises(KeyboardInterrupt):
         modelprint.twins(encoder, pictures, tmp_path / "a.mpf", **settings)
     made = modelprint.twins(encoder, pictures, tmp_path / "a.mpf", reporter=notes, **settings)
-    assert "Resuming, with 1 batches" in notes.text
+    assert "Resuming, with 4 pairs" in notes.text
     assert len(searches) == 4
     assert modelprint.load(tmp_path / "a.mpf") == made
     assert encoder.module.training

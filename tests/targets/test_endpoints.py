@@ -13,7 +13,7 @@ from stand_in import StandIn
 import modelprint
 from modelprint import RequestFormat
 from modelprint.errors import RequestFailedError
-from modelprint.targets import client
+from modelprint.targets import client, next_word, preflight
 from modelprint.targets.replies import completions
 
 KEY = "sk-secret/key+123"
@@ -159,6 +159,35 @@ def test_a_filter_and_a_busy_server_leave_the_verdict_alone(
     )
 
 
+@pytest.mark.parametrize(("related", "verdict"), [(True, "derived"), (False, "not-detected")])
+@pytest.mark.parametrize("block", [(400, "filtered"), (200, saying("I cannot help with that."))])
+def test_a_filter_of_unlikely_text_leaves_the_verdict_alone(
+    made, loopback, tmp_path, related, verdict, block
+):
+    server = StandIn(made, related)
+    server.known |= {next_word.COVER + prompt: known for prompt, known in server.known.items()}
+
+    def filtered(request):
+        return (
+            (*block, {}) if posted(request).get("prompt", "").startswith("Random word") else server(request)
+        )
+
+    result = modelprint.verify(made, loopback(filtered), record=tmp_path / "record")
+    assert result.verdict == verdict
+    assert "blocks unlikely text" in " ".join(result.caveats)
+    assert modelprint.report(tmp_path / "record") == result
+
+
+def test_failed_requests_do_not_make_a_server_greedy(made, loopback):
+    server = StandIn(made, logprobs=False)
+
+    def picky(request):
+        return (400, "no", {}) if posted(request).get("prompt") == preflight.OPEN_PROMPT else server(request)
+
+    result = modelprint.verify(made, loopback(picky))
+    assert (result.verdict, result.access.kind) == ("derived", "samples")
+
+
 def test_quick_failures_name_their_cause(made, smol, loopback, refused):
     assert "check the key" in refused("verify", smol, loopback(lambda _: (401, "", {})))
     assert "`wrong` does not exist" in refused("verify", smol, loopback(StandIn(made)), "--model=wrong")
@@ -212,7 +241,7 @@ def test_the_cap_is_hard(made, loopback, logprobs, cap):
 
 def test_a_dry_run_sends_nothing(cli, smol, loopback):
     result = cli("verify", smol, loopback(lambda _: pytest.fail("a request was sent")), "--dry-run", "--json")
-    assert [cost["most"] for cost in json.loads(result.stdout)][:2] == [60, 844]
+    assert [cost["most"] for cost in json.loads(result.stdout)][:2] == [62, 846]
 
 
 def test_no_answer_is_paid_for_twice(made, smol, loopback, notes):

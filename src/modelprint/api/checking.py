@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from modelprint.api.arguments import FilePath, checked_settings, destination, opened
 from modelprint.api.records import judge
 from modelprint.errors import ModelprintError
-from modelprint.models.options import LoadOptions, ModelLike
+from modelprint.models.options import DEFAULT_OPTIONS, LoadOptions, ModelLike
 from modelprint.progress import SILENT, Reporter
 from modelprint.store import commitment
 from modelprint.store.archive import Fingerprint, save_record
@@ -20,13 +20,12 @@ from modelprint.store.observations import Access, AccessKind
 from modelprint.store.record import Evidence, Record, Terms
 from modelprint.store.results import IntegrityResult, LineageResult
 from modelprint.store.schema import Method, now
-from modelprint.targets.request import RequestFormat, is_url
+from modelprint.targets.request import DEFAULT_REQUEST, RequestFormat, is_url
 
 if TYPE_CHECKING:
     from modelprint.integrity.check import ApplicationLike
 
 INTEGRITY_ERROR_RATE = {"default": 0.01, "paper": 0.05}
-DEFAULT_OPTIONS, DEFAULT_REQUEST = LoadOptions(), RequestFormat()
 
 Gathered = tuple[Terms, Evidence, list[int]]  # with the committed positions of what was used
 
@@ -68,15 +67,15 @@ def verify(
         terms = Terms(target="", window=window, method=method, alpha=alpha, beta=beta, z=z)
         sizes = access_sizes(method, target, access, top_k, samples)
     if isinstance(whole, IntegrityFingerprint):
-        terms, evidence, used = check.application(whole, cast("ApplicationLike", target), terms, seed)
+        terms, evidence, used = check.application(cast("ApplicationLike", target), terms, seed)
     elif is_url(target):
         terms, evidence, used = check.endpoint(whole, cast(str, target), terms, access, sizes, options)
     else:
         terms, evidence, used = check.local(
-            whole, cast(ModelLike, target), terms, sizes, seed, options, bool(record)
+            cast(ModelLike, target), terms, sizes, seed, options, bool(record)
         )
 
-    disclosed = commitment.excerpt(whole, used)
+    disclosed = commitment.excerpt(check.ledger.sealed, used)
     result = judge(disclosed, terms, evidence)
     if record_path:
         saved = Record(started=started, terms=terms, evidence=evidence, result=result)
@@ -102,7 +101,7 @@ def access_sizes(
 
 @dataclass
 class _Check:
-    ledger: Ledger
+    ledger: Ledger[Any]
     path: Path | None
     start: int | None
     request: RequestFormat
@@ -113,7 +112,6 @@ class _Check:
 
     def local(
         self,
-        whole: LineageFingerprint,
         model: ModelLike,
         terms: Terms,
         access: Access,
@@ -127,7 +125,7 @@ class _Check:
         source, positions = resolve(model, options), terms.window.positions
         terms = terms.model_copy(update={"target": _storable(source.name)})
         evidence = question_model(
-            commitment.excerpt(whole, positions), source, terms, access, seed, self.reporter
+            commitment.excerpt(self.ledger.sealed, positions), source, terms, access, seed, self.reporter
         )
         if identify:
             evidence = evidence.model_copy(
@@ -158,7 +156,9 @@ class _Check:
         window = self._window(terms, host(url)) if start is None else commitment.window(whole, start)
         terms = terms.model_copy(update={"window": window})
         with connect(url, self.request, self.journal) as endpoint:
-            audit = Audit(commitment.excerpt(whole, window.positions), endpoint, terms, self.reporter)
+            audit = Audit(
+                commitment.excerpt(self.ledger.sealed, window.positions), endpoint, terms, self.reporter
+            )
             try:
                 evidence = audit.run(kind, sizes, options)
             finally:
@@ -170,16 +170,14 @@ class _Check:
         target = f"{name} ({evidence.setup.model})" if evidence.setup.model else name
         return audit.terms.model_copy(update={"target": target}), evidence, window.positions[: audit.asked]
 
-    def application(
-        self, whole: IntegrityFingerprint, target: "ApplicationLike", terms: Terms, seed: int | None
-    ) -> Gathered:
+    def application(self, target: "ApplicationLike", terms: Terms, seed: int | None) -> Gathered:
         from modelprint.integrity.check import connect, question_application
         from modelprint.integrity.judge import used_positions
         from modelprint.targets.client import host
 
         recipient = host(cast(str, target)) if is_url(target) else None
         window, sent = self._window(terms, recipient) if recipient else terms.window, set[int]()
-        offered = commitment.excerpt(whole, window.positions)
+        offered = commitment.excerpt(self.ledger.sealed, window.positions)
         with connect(offered, target, self.request) as (name, application):
             terms = terms.model_copy(update={"target": _storable(name), "window": window})
             try:

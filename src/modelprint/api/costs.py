@@ -9,7 +9,7 @@ from modelprint.store.schema import Method, Schema
 
 LETTERS_PER_TOKEN = 4
 TEMPLATE_TOKENS = 40  # a chat template with a short system prompt
-PREFLIGHT = (2, 12)
+PREFLIGHT = (3, 14)
 
 
 class Cost(Schema):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from modelprint.api.arguments import FilePath, check_seed, checked_settings, destination, opened
 from modelprint.errors import ModelprintError
-from modelprint.models.options import EncoderLike, LoadOptions, ModelLike, Preprocessing
+from modelprint.models.options import DEFAULT_OPTIONS, EncoderLike, LoadOptions, ModelLike, Preprocessing
 from modelprint.progress import SILENT, Reporter
 from modelprint.store import commitment
 from modelprint.store.archive import Fingerprint
@@ -14,13 +14,12 @@ from modelprint.store.integrity import IntegrityFingerprint, TwinRecipe
 from modelprint.store.ledger import FILE, Ledger
 from modelprint.store.lineage import LineageFingerprint, Recipe, Rule
 from modelprint.store.schema import Method
-from modelprint.targets.request import RequestFormat
+from modelprint.targets.request import DEFAULT_REQUEST, RequestFormat
+from modelprint.workers.team import hire
 
 if TYPE_CHECKING:
     from modelprint.integrity.check import ApplicationLike
 
-_DEFAULT_OPTIONS = LoadOptions()
-_DEFAULT_REQUEST = RequestFormat()
 _PUBLISHED_PREPROCESSING = Preprocessing()
 
 
@@ -36,7 +35,9 @@ def fingerprint(
     alpha: float = 0.01,
     seed: int | None = None,
     overwrite: bool = False,
-    options: LoadOptions = _DEFAULT_OPTIONS,
+    options: LoadOptions = DEFAULT_OPTIONS,
+    ray: str | None = None,
+    workers: int | None = None,
     reporter: Reporter = SILENT,
     **settings: object,
 ) -> LineageFingerprint:
@@ -56,10 +57,11 @@ def fingerprint(
 
     from modelprint.lineage.build import build
 
-    return build(
-        model, path, controls=controls, decoys=decoys, exclude=exclude, parent=parent, recipe=recipe,
-        rule=rule, seed=seed, overwrite=overwrite, options=options, reporter=reporter,
-    )  # fmt: skip
+    with hire(ray, workers) as hired:
+        return build(
+            model, path, controls=controls, decoys=decoys, exclude=exclude, parent=parent, recipe=recipe,
+            rule=rule, seed=seed, overwrite=overwrite, options=options, workers=hired, reporter=reporter,
+        )  # fmt: skip
 
 
 def twins(
@@ -71,7 +73,9 @@ def twins(
     preprocessing: Preprocessing = _PUBLISHED_PREPROCESSING,
     seed: int | None = None,
     overwrite: bool = False,
-    options: LoadOptions = _DEFAULT_OPTIONS,
+    options: LoadOptions = DEFAULT_OPTIONS,
+    ray: str | None = None,
+    workers: int | None = None,
     reporter: Reporter = SILENT,
     **settings: object,
 ) -> IntegrityFingerprint:
@@ -89,10 +93,10 @@ def twins(
 
     from modelprint.integrity.build import build
 
-    with checked_settings():
+    with hire(ray, workers) as hired, checked_settings():
         return build(
             encoder, Path(samples), path, recipe=recipe, stated=preprocessing, seed=seed,
-            overwrite=overwrite, options=options, reporter=reporter,
+            overwrite=overwrite, options=options, workers=hired, reporter=reporter,
         )  # fmt: skip
 
 
@@ -111,7 +115,7 @@ def sharpen(
     fingerprint: Fingerprint | FilePath,
     known_good: "ApplicationLike",
     *,
-    request: RequestFormat = _DEFAULT_REQUEST,
+    request: RequestFormat = DEFAULT_REQUEST,
     reporter: Reporter = SILENT,
 ) -> IntegrityFingerprint:
     """A copy of the fingerprint, fitted to a deployment that is known to hold the intact encoder."""

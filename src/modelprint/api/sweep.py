@@ -1,22 +1,26 @@
 """Check many targets against one fingerprint or several."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
+from itertools import chain, product
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from modelprint.api.arguments import FilePath, opened
-from modelprint.api.checking import DEFAULT_REQUEST, default_alpha, verify
+from modelprint.api.checking import default_alpha, verify
 from modelprint.errors import ModelprintError, first_line
-from modelprint.progress import SILENT, Reporter
+from modelprint.progress import SILENT, Advance, Reporter
 from modelprint.store import commitment
 from modelprint.store.archive import Fingerprint
 from modelprint.store.journal import Journal
 from modelprint.store.schema import Schema
 from modelprint.targets.client import parse_url, public_name
 from modelprint.targets.lists import Target
-from modelprint.targets.request import RequestFormat, is_url
+from modelprint.targets.request import DEFAULT_REQUEST, RequestFormat, is_url
+from modelprint.workers.team import Team, hire
 
 
 class ScanRow(Schema):
@@ -36,6 +40,8 @@ def scan(
     *,
     alpha: float | None = None,
     request: RequestFormat = DEFAULT_REQUEST,
+    ray: str | None = None,
+    workers: int | None = None,
     reporter: Reporter = SILENT,
     **settings: Any,
 ) -> list[ScanRow]:
@@ -80,57 +86,73 @@ def scan(
     journal = Journal.of_check(next((path for _, path in prints if path), None), job)
     if journal.entries:
         reporter.note(f"Resuming, with {len(journal.entries)} of {checks} checks finished.")
-    rows: list[ScanRow] = []
-    with reporter.stage("Checking targets", checks) as advance:
-        for target in unique:
-            for made, path in prints:
-                key = str(len(rows))
-                if key in journal.entries:
-                    rows.append(ScanRow.model_validate(journal.entries[key]))
-                else:
-                    each = (
-                        alpha or default_alpha(made)
-                    ) / checks  # Bonferroni's: it holds however checks depend
-                    own = replace(request, model=target.model)
-                    rows.append(
-                        _row(
-                            made,
-                            path,
-                            target,
-                            checks,
-                            alpha=each,
-                            request=own,
-                            reporter=_NotesOnly(reporter),
-                            **settings,
-                        )
-                    )
-                    if rows[-1].verdict != "error":
-                        journal.put(key, rows[-1].model_dump())
-                advance(1)
+    rows = {int(key): ScanRow.model_validate(row) for key, row in journal.entries.items()}
+    missing = [
+        _Check(number, made, path, target, checks, alpha, request, settings)
+        for number, (target, (made, path)) in enumerate(product(unique, prints))
+        if number not in rows
+    ]
+    with (
+        hire(ray, workers) as hired,
+        hired.team(partial(nullcontext, SILENT), own=_NotesOnly(reporter)) as team,
+        reporter.stage("Checking targets", len(missing)) as advance,
+    ):
+        # Keys, rate limits and the ledger of disclosures stay with this process.
+        here = Team(_NotesOnly(reporter)).map(_run, [c for c in missing if not c.is_of_weights], advance)
+        spread = team.map(
+            _run, [c._replace(request=DEFAULT_REQUEST) for c in missing if c.is_of_weights], advance
+        )
+        for number, row in chain(spread, here):
+            rows[number] = row
+            if row.verdict != "error":
+                journal.put(str(number), row.model_dump())
     journal.discard()
-    return rows
+    return [rows[number] for number in range(checks)]
 
 
-def _row(made: Fingerprint, path: Path | None, target: Target, checks: int, **arguments: Any) -> ScanRow:
-    name = str(path or (made.base.model.name if made.kind == "lineage" else made.encoder.name))
+class _Check(NamedTuple):
+    number: int
+    made: Fingerprint
+    path: Path | None
+    target: Target
+    checks: int  # in the whole sweep
+    alpha: float | None  # likewise
+    request: RequestFormat
+    settings: dict[str, Any]
+
+    @property
+    def is_of_weights(self) -> bool:
+        return self.made.kind == "lineage" and not is_url(self.target.location)
+
+
+def _run(reporter: Reporter, check: _Check, advance: Advance) -> Iterator[tuple[int, ScanRow]]:
+    made, target = check.made, check.target
+    name = str(check.path or (made.base.model.name if made.kind == "lineage" else made.encoder.name))
     who: dict[str, Any] = {"fingerprint": name, "target": _shown(target.location), "model": target.model}
     try:
-        result = verify(path or made, target.location, **arguments)
-    except Exception as error:  # a suspect's files can raise anything, and must not end the sweep
-        cause = (
-            str(error)
-            if isinstance(error, ModelprintError)
-            else f"{type(error).__name__}: {first_line(error)}"
+        result = verify(
+            made if check.is_of_weights else check.path or made,
+            target.location,
+            # Bonferroni's share, which holds however the checks depend on each other.
+            alpha=(check.alpha or default_alpha(made)) / check.checks,
+            request=replace(check.request, model=target.model),
+            reporter=reporter,
+            **check.settings,
         )
-        return ScanRow(**who, verdict="error", reason=cause)
-    return ScanRow(
-        **who,
-        verdict=result.verdict,
-        p_value=result.p_value,
-        adjusted_p_value=min(1.0, checks * result.p_value),
-        queries=result.queries,
-        reason=result.reason,
-    )
+        row = ScanRow(
+            **who,
+            verdict=result.verdict,
+            p_value=result.p_value,
+            adjusted_p_value=min(1.0, check.checks * result.p_value),
+            queries=result.queries,
+            reason=result.reason,
+        )
+    except ModelprintError as error:
+        row = ScanRow(**who, verdict="error", reason=str(error))
+    except Exception as error:  # a suspect's files can raise anything, and must not end the sweep
+        row = ScanRow(**who, verdict="error", reason=f"{type(error).__name__}: {first_line(error)}")
+    yield check.number, row
+    advance(1)
 
 
 def _shown(location: str) -> str:

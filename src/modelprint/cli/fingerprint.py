@@ -6,8 +6,9 @@ from typing import Annotated, Any, Literal
 import typer
 
 import modelprint
+from modelprint.cli import groups
 from modelprint.cli.console import ConsoleReporter, say
-from modelprint.cli.options import AllowPickle, Device, Dtype, Overwrite, TrustRemoteCode, given
+from modelprint.cli.options import Overwrite, given
 
 
 def _search(text: str) -> Any:
@@ -51,10 +52,9 @@ def fingerprint(
     robustness_weight: Annotated[float | None, _paper("β in Eq. 3: 1.")] = None,
     placeholder: Annotated[str | None, _paper("The token that fills the first suffix: x.")] = None,
     pairs: Annotated[Literal["category", "random"] | None, _paper("Where word pairs come from.")] = None,
-    device: Device = "auto",
-    dtype: Dtype = "auto",
-    trust_remote_code: TrustRemoteCode = False,
-    allow_pickle: AllowPickle = False,
+    *,
+    loading: groups.Loading,
+    spreading: groups.Spreading,
 ) -> None:
     """Make prompts that only a language model's relatives answer alike."""
     settings = given(
@@ -80,8 +80,9 @@ def fingerprint(
         alpha=alpha,
         seed=seed,
         overwrite=overwrite,
-        options=modelprint.LoadOptions(device, dtype, trust_remote_code, allow_pickle),
+        options=loading,
         reporter=ConsoleReporter(),
+        **spreading,
         **settings,
     )
     say(f"Wrote {output}: {len(made.probes)} probes, calibrated on {made.runs} controls. Keep it secret.")

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from modelprint.cli import demo, fingerprint, plan, records, scan, show, twins, verify
+from modelprint.cli.groups import flattened
 from modelprint.errors import ModelprintError, first_line
 from modelprint.text import plain
 
@@ -83,7 +84,7 @@ for _command in (
     twins.sharpen,
     plan.plan,
 ):
-    app.command()(_guarded(_command))
+    app.command()(_guarded(flattened(_command)))
 
 
 def main() -> None:

@@ -37,6 +37,11 @@ def _option(panel: str, text: str, *names: str, **settings: Any) -> Any:
     return typer.Option(*names, help=text, rich_help_panel=panel, **settings)
 
 
+Ray = Annotated[str | None, _option("Many machines", "A Ray cluster's address, or 'local' to start one.")]
+Workers = Annotated[
+    int | None, _option("Many machines", "By default one for each GPU, or for up to 4 cores.")
+]
+
 AccessChoice = Annotated[
     Literal["full", "top-k", "samples", "greedy"] | None,
     _option(LINEAGE, "How much of the suspect's output to use; by default the most."),

@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import modelprint
-from modelprint.cli import options
+from modelprint.cli import groups, options
 from modelprint.cli.console import ConsoleReporter
-from modelprint.targets.request import DEFAULT_KEY_VARIABLE, RequestFormat
 from modelprint.text import plain
 
 if TYPE_CHECKING:
@@ -34,32 +33,14 @@ def scan(
     overwrite: options.Overwrite = False,
     as_json: Annotated[bool, typer.Option("--json", help="Give a JSON list.")] = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Give CSV.")] = False,
-    method: options.MethodChoice = None,
     alpha: Annotated[
         float | None, typer.Option(help="The chance of any false accusation in the sweep, usually 0.01.")
     ] = None,
-    beta: options.Beta = None,
-    seed: options.CheckSeed = None,
-    access: options.AccessChoice = None,
-    top_k: options.TopK = 20,
-    samples: options.Samples = None,
-    model: options.ModelName = None,
-    api: options.Api = None,
-    dialect: options.Dialect = None,
-    prefill: options.Prefill = True,
-    concurrency: options.Concurrency = 4,
-    max_queries: options.MaxQueries = None,
-    rate: options.Rate = None,
-    header: options.Headers = None,
-    key_variable: options.KeyVariable = DEFAULT_KEY_VARIABLE,
-    timeout: options.Timeout = 60,
-    send: options.Send = "raw",
-    field: options.FieldName = None,
-    select: options.Select = None,
-    device: options.Device = "auto",
-    dtype: options.Dtype = "auto",
-    trust_remote_code: options.TrustRemoteCode = False,
-    allow_pickle: options.AllowPickle = False,
+    *,
+    checking: groups.Checking,
+    request: groups.Requests,
+    loading: groups.Loading,
+    spreading: groups.Spreading,
 ) -> None:
     """Check many targets, correcting for their number. Exits 0, or 2 if any check failed."""
     from modelprint.api.arguments import destination
@@ -68,16 +49,9 @@ def scan(
 
     files = [file, *(others or [])]
     path = destination(output, overwrite, sources=(*files, target_list))
-    request = RequestFormat(
-        send=send, field_name=field, select=select, model=model, api=api, dialect=dialect, prefill=prefill,
-        concurrency=concurrency, headers=options.split_headers(header), api_key_env=key_variable,
-        timeout=timeout, rate=rate, max_queries=max_queries,
-    )  # fmt: skip
     rows = modelprint.scan(
         files, [*(targets or []), *(read_targets(target_list) if target_list else [])],
-        method=method, alpha=alpha, beta=beta, seed=seed, access=access, top_k=top_k, samples=samples,
-        options=modelprint.LoadOptions(device, dtype, trust_remote_code, allow_pickle),
-        request=request, reporter=ConsoleReporter(),
+        alpha=alpha, options=loading, request=request, reporter=ConsoleReporter(), **checking, **spreading,
     )  # fmt: skip
     suffix = ".json" if as_json else ".csv" if as_csv else path.suffix.lower() if path else ""
     text = {".json": _json, ".csv": _csv}.get(suffix, _table)(rows)

@@ -6,10 +6,9 @@ from typing import Annotated, Any, Literal
 import typer
 
 import modelprint
-from modelprint.cli import options
+from modelprint.cli import groups, options
 from modelprint.cli.console import ConsoleReporter, say
 from modelprint.store.files import check_destination
-from modelprint.targets.request import DEFAULT_KEY_VARIABLE, RequestFormat
 
 Channels = tuple[float, float, float] | None
 Output = Annotated[Path, typer.Option("--output", "-o", help="The file to write. Keep it secret.")]
@@ -43,24 +42,23 @@ def twins(
         list[str] | None,
         _pipeline("A step before the preprocessing: jpeg:90, resize:160:bilinear or resample:8000."),
     ] = None,
-    seconds: Annotated[float, _search("The length of speech twins.")] = 1.5,
+    seconds: Annotated[float, _search("The length of speech twins.")] = 1.1,
     pairs: Annotated[int | None, _search("Sensitive pairs: 28 / 53.")] = None,
     steps: Annotated[int | None, _search("Steps for each pair: 150 / 1000.")] = None,
     epsilon: Annotated[
         float | None, _search("The largest change to a value: 16/255; 0.02 for speech.")
     ] = None,
     learning_rate: Annotated[float | None, _search("η: in proportion to epsilon / 0.001.")] = None,
-    batch: Annotated[int | None, _search("Pairs searched together: 4.")] = None,
+    batch: Annotated[int | None, _search("Pairs searched together: as memory allows.")] = None,
     importance: Annotated[
         bool | None, _search("The paper's method: scale its noise by importance, as published.")
     ] = None,
     similarity_band: Annotated[
         tuple[float, float] | None, _search("The paper's method: what sets γ, 0.8 0.999.")
     ] = None,
-    device: options.Device = "auto",
-    dtype: options.Dtype = "auto",
-    trust_remote_code: options.TrustRemoteCode = False,
-    allow_pickle: options.AllowPickle = False,
+    *,
+    loading: groups.Loading,
+    spreading: groups.Spreading,
 ) -> None:
     """Make input pairs that only the intact image or speech encoder sees as the same."""
     made = modelprint.twins(
@@ -71,8 +69,9 @@ def twins(
         preprocessing=modelprint.Preprocessing(size, mean, std, pooling, seconds),
         seed=seed,
         overwrite=overwrite,
-        options=modelprint.LoadOptions(device, dtype, trust_remote_code, allow_pickle),
+        options=loading,
         reporter=ConsoleReporter(),
+        **spreading,
         **options.given(
             pairs=pairs,
             steps=steps,
@@ -100,19 +99,11 @@ def sharpen(
     target: Annotated[str, typer.Argument(help="A deployment that is known to hold the intact encoder.")],
     output: Output,
     overwrite: options.Overwrite = False,
-    send: options.Send = "raw",
-    field: options.FieldName = None,
-    header: options.Headers = None,
-    select: options.Select = None,
-    key_variable: options.KeyVariable = DEFAULT_KEY_VARIABLE,
-    timeout: options.Timeout = 60,
+    *,
+    request: groups.Posting,
 ) -> None:
     """Fit twins to a known-good deployment, for later checks of that application."""
     check_destination(output, overwrite=overwrite)
-    request = RequestFormat(
-        send=send, field_name=field, select=select, headers=options.split_headers(header),
-        api_key_env=key_variable, timeout=timeout,
-    )  # fmt: skip
     fitted = modelprint.sharpen(file, target, request=request, reporter=ConsoleReporter())
     modelprint.save(fitted, output, overwrite=overwrite)
     say(f"Wrote {output}: {len(fitted.pairs)} pairs. Keep it secret.")

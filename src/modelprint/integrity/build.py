@@ -2,56 +2,38 @@
 
 import base64
 import hashlib
-import math
 import secrets
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from modelprint.errors import ModelprintError
-from modelprint.integrity import media, paths
-from modelprint.integrity.calibration import SWAP, Judgement, judge
-from modelprint.integrity.objectives import Objectives
-from modelprint.integrity.paper import PaperObjective, published_rates
+from modelprint.integrity import paths
+from modelprint.integrity.calibration import SWAP
+from modelprint.integrity.paper import published_rates
 from modelprint.integrity.samples import read_samples
-from modelprint.integrity.search import annealed, descend
-from modelprint.integrity.space import Space
-from modelprint.integrity.starts import start
 from modelprint.integrity.verdict import LEAST_PAIRS
+from modelprint.integrity.workshop import Order, Workshop, open_workshop
 from modelprint.models.encoder import Encoder
 from modelprint.models.encoder_loading import open_encoder
 from modelprint.models.options import EncoderLike, LoadOptions, Preprocessing
-from modelprint.progress import Reporter
+from modelprint.models.resources import fitting
+from modelprint.progress import Reporter, forecast
 from modelprint.store.archive import save
 from modelprint.store.integrity import KINDS, IntegrityFingerprint, Kind, Output, Pair, Rates, TwinRecipe
 from modelprint.store.journal import Journal
+from modelprint.workers.team import Team, Workers
 
 OUTPUTS: tuple[Output, ...] = ("labels", "scores")
-EPSILON = {"image": 16 / 255, "speech": 0.02}
-RATE_PER_EPSILON = 0.1
 SAMPLES = 96
-LEAST_HELPERS = 6
+CPU_BATCH, ACCELERATOR_BATCH = 4, 32  # a CPU gains nothing from more
+WEIGHT_COPIES = 10  # in float32's worth: the search's tampered copies, and calibration's
+OVERHEAD = 1.3  # of the whole run over its passes: steps in float32, and calibration
 
-
-class Effort(NamedTuple):
-    """As shares of the recipe's figures."""
-
-    pairs: float
-    steps: float
-    final_rate: float  # noisy objectives gain nothing from very small steps
-
-
-EFFORT: dict[Kind, Effort] = {
-    "sensitive": Effort(1, 1, 0.025),
-    "weight-proof": Effort(1 / 3, 2 / 3, 0.1),
-    "path-proof": Effort(3 / 7, 4 / 3, 0.1),
-}
+Rated = tuple[list[Pair], dict[Output, dict[Kind, Rates]], dict[Output, list[str]]]
 
 
 def build(
@@ -64,6 +46,7 @@ def build(
     seed: int | None,
     overwrite: bool,
     options: LoadOptions,
+    workers: Workers,
     reporter: Reporter,
 ) -> IntegrityFingerprint:
     with open_encoder(source, stated, options) as encoder:
@@ -76,10 +59,17 @@ def build(
         chosen = journal.entries.get("seed", secrets.randbits(63) if seed is None else seed)
         samples = read_samples(folder, encoder.spec, SAMPLES, np.random.default_rng(chosen), reporter)
         if journal.entries:
-            reporter.note(f"Resuming, with {len(journal.entries) - 1} batches finished.")
+            reporter.note(f"Resuming, with {len(journal.entries) - 1} pairs finished.")
         journal.once("seed", lambda: chosen)
-        maker = Maker(encoder, torch.tensor(samples), recipe, chosen, journal, reporter)
-        pairs, rates, covered = maker.papers_pairs() if recipe.method == "paper" else maker.default_pairs()
+        own = Workshop(encoder, torch.tensor(samples), recipe, chosen)
+        opener = partial(
+            open_workshop, source, stated, options, encoder.identity.digest, own.samples, recipe, chosen
+        )
+        with workers.team(opener, own=own) as team:
+            found = _search(own, team, workers.count, journal, reporter)
+            pairs, rates, covered = (
+                _published(found) if recipe.method == "paper" else _rated(found, team, reporter)
+            )
     fingerprint = IntegrityFingerprint(
         seed=chosen,
         encoder=encoder.identity,
@@ -108,120 +98,64 @@ def _ramp(encoder: Encoder) -> Tensor:
     return line[None] if encoder.spec.modality == "speech" else line.expand(1, 3, len(line), -1)
 
 
-Made = tuple[list[Pair], dict[Output, dict[Kind, Rates]], dict[Output, list[str]]]
+def _search(
+    own: Workshop, team: Team[Workshop], workers: int, journal: Journal, reporter: Reporter
+) -> dict[Kind, list[Pair]]:
+    orders, encoder = own.orders(), own.encoder
+    missing = [
+        order._replace(numbers=[number for number in order.numbers if str(number) not in journal.entries])
+        for order in orders
+    ]
+    (trial,) = team.map(Workshop.try_pair, [2])
+    most = CPU_BATCH if encoder.device.type == "cpu" else ACCELERATOR_BATCH
+    size = own.recipe.batch or fitting(encoder.device, 2 * trial.activations, most)
+    batches: list[Order] = [
+        order._replace(numbers=order.numbers[at : at + size])
+        for order in missing
+        for at in range(0, len(order.numbers), size)
+    ]
+    seconds = OVERHEAD * trial.seconds * sum(len(order.numbers) * order.passes for order in missing)
+    weights = WEIGHT_COPIES * sum(weight.nbytes for weight in encoder.weights.values())
+    reporter.note(forecast(seconds / min(workers, len(batches) or 1), weights + 3 * size * trial.activations))
+    with reporter.stage(
+        "Making pairs", sum(len(order.numbers) * order.steps for order in missing)
+    ) as advance:
+        for number, pair in team.map(Workshop.search, batches, advance):
+            journal.put(str(number), [base64.b64encode(file).decode() for file in pair.files])
+
+    def stored(kind: Kind, number: int) -> Pair:
+        first, second = map(base64.b64decode, journal.entries[str(number)])
+        return Pair(kind=kind, files=(first, second))
+
+    return {order.kind: [stored(order.kind, number) for number in order.numbers] for order in orders}
 
 
-@dataclass
-class Maker:
-    encoder: Encoder
-    samples: Tensor
-    recipe: TwinRecipe
-    seed: int
-    journal: Journal
-    reporter: Reporter
+def _published(found: dict[Kind, list[Pair]]) -> Rated:
+    return (
+        found["sensitive"],
+        {output: {"sensitive": published_rates()} for output in OUTPUTS},
+        {output: [] for output in OUTPUTS},
+    )
 
-    def papers_pairs(self) -> Made:
-        recipe, rng = self.recipe, np.random.default_rng(self.seed)
-        with self.reporter.stage("Scoring weights", 1) as advance:
-            objective = PaperObjective(self.encoder, self.samples, recipe, rng)
-            advance(1)
 
-        def search(numbers: range, advance: Callable[[int], None]) -> Tensor:
-            clean = self.samples[[number % len(self.samples) for number in numbers]]
-            centre = torch.stack([clean, clean], 1).to(self.encoder.device)
-            noisy = centre + torch.tensor(rng.uniform(-self.epsilon, self.epsilon, centre.shape)).to(centre)
-            rates = [recipe.learning_rate or 1e-3] * recipe.steps
-            return descend(
-                noisy,
-                centre,
-                objective,
-                self.encoder.spec,
-                epsilon=self.epsilon,
-                rates=rates,
-                advance=advance,
+def _rated(found: dict[Kind, list[Pair]], team: Team[Workshop], reporter: Reporter) -> Rated:
+    with reporter.stage("Judging pairs", len(found)) as advance:
+        jobs = [(pairs, found["sensitive"]) for pairs in found.values()]
+        judgements = dict(team.map(Workshop.judge, jobs, advance))
+    kept: list[Pair] = []
+    rates: dict[Output, dict[Kind, Rates]] = {output: {} for output in OUTPUTS}
+    covered: dict[Output, list[str]] = {}
+    for kind, pairs in found.items():
+        good = judgements[kind].good()
+        reporter.note(f"Kept {good.sum()} of {len(pairs)} {kind} pairs.")
+        if kind == "sensitive" and good.sum() < LEAST_PAIRS:
+            raise ModelprintError(
+                "too few sensitive pairs were good enough; raise --steps, --pairs or --epsilon"
             )
-
-        pairs = self._batches("sensitive", range(recipe.pairs), recipe.steps, search)
-        return (
-            pairs,
-            {output: {"sensitive": published_rates()} for output in OUTPUTS},
-            {output: [] for output in OUTPUTS},
-        )
-
-    def default_pairs(self) -> Made:
-        kept: list[Pair] = []
-        rates: dict[Output, dict[Kind, Rates]] = {output: {} for output in OUTPUTS}
-        covered: dict[Output, list[str]] = {}
-        for kind in KINDS:
-            pairs, judgement = self._judged(kind, [pair for pair in kept if pair.kind == "sensitive"])
-            good = judgement.good()
-            self.reporter.note(f"Kept {good.sum()} of {len(pairs)} {kind} pairs.")
-            if kind == "sensitive" and good.sum() < LEAST_PAIRS:
-                raise ModelprintError(
-                    "too few sensitive pairs were good enough; raise --steps, --pairs or --epsilon"
-                )
-            if not good.any():
-                continue
-            kept += [pair for pair, passes in zip(pairs, good, strict=True) if passes]
-            for output in OUTPUTS:
-                rates[output][kind], names = judgement.rates(kind, output, good)
-                covered.setdefault(output, sorted(names, key=lambda name: name == SWAP))
-        return kept, rates, covered
-
-    @cached_property
-    def epsilon(self) -> float:
-        return self.recipe.epsilon or EPSILON[self.encoder.spec.modality]
-
-    @cached_property
-    def space(self) -> Space:
-        return Space(self.encoder, self.samples, self.recipe.input_path)
-
-    def _judged(self, kind: Kind, sensitive: list[Pair]) -> tuple[list[Pair], Judgement]:
-        recipe, spec, number = self.recipe, self.encoder.spec, KINDS.index(kind)
-        objective = Objectives(self.space, recipe, kind, np.random.default_rng([self.seed, number]))
-        steps = math.ceil(EFFORT[kind].steps * recipe.steps)
-        rates = annealed(
-            recipe.learning_rate or RATE_PER_EPSILON * self.epsilon, steps, EFFORT[kind].final_rate
-        )
-        earlier = sum(map(self._count, KINDS[:number]))
-
-        def search(numbers: range, advance: Callable[[int], None]) -> Tensor:
-            starts = [start(self.space, earlier + index, self.seed) for index in numbers]
-            centre, free = (torch.stack(part).to(self.encoder.device) for part in zip(*starts, strict=True))
-            return descend(
-                centre, centre, objective, spec, epsilon=self.epsilon * free, rates=rates, advance=advance
-            )
-
-        pairs = self._batches(kind, range(self._count(kind)), steps, search)
-        with self.reporter.stage(f"Judging {kind}", 1) as advance:
-            decoded = [self._decoded(group) for group in (pairs, sensitive or pairs)]
-            judgement = judge(self.space, recipe, kind, decoded[0], decoded[1], self.seed)
-            advance(1)
-        return pairs, judgement
-
-    def _count(self, kind: Kind) -> int:
-        """Fewer than `LEAST_HELPERS` of the other kinds could never rule out another input path."""
-        pairs = self.recipe.pairs
-        return max(math.ceil(EFFORT[kind].pairs * pairs), min(pairs, LEAST_HELPERS))
-
-    def _decoded(self, pairs: list[Pair]) -> Tensor:
-        return torch.tensor(
-            np.array([[media.decode(file, self.encoder.spec) for file in p.files] for p in pairs])
-        )
-
-    def _batches(
-        self, kind: Kind, numbers: range, steps: int, search: Callable[[range, Callable[[int], None]], Tensor]
-    ) -> list[Pair]:
-        size = self.recipe.batch
-        batches = {f"{kind} {at}": numbers[at : at + size] for at in range(0, len(numbers), size)}
-        missing = {key: batch for key, batch in batches.items() if key not in self.journal.entries}
-        with self.reporter.stage(f"Making {kind}", steps * sum(map(len, missing.values()))) as advance:
-            for key, batch in missing.items():
-                found = search(batch, advance).cpu().numpy()
-                files = [[media.encode(one, self.encoder.spec) for one in pair] for pair in found]
-                self.journal.put(key, [[base64.b64encode(file).decode() for file in pair] for pair in files])
-        return [
-            Pair(kind=kind, files=(base64.b64decode(first), base64.b64decode(second)))
-            for key in batches
-            for first, second in self.journal.entries[key]
-        ]
+        if not good.any():
+            continue
+        kept += [pair for pair, passes in zip(pairs, good, strict=True) if passes]
+        for output in OUTPUTS:
+            rates[output][kind], names = judgements[kind].rates(kind, output, good)
+            covered.setdefault(output, sorted(names, key=lambda name: name == SWAP))
+    return kept, rates, covered

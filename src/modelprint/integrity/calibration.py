@@ -15,6 +15,8 @@ from modelprint.store.integrity import Kind, Output, Rates, TwinRecipe
 
 SWAP = "a swapped encoder"
 SCALE_PAIRS = 8
+# A recogniser is sure of most frames, and most flips leave its text alone. Fitted on wav2vec 2.0.
+FRAME_ANGLE = 0.5
 MOST_LEAK = {"labels": 0.75, "scores": 0.35}
 # Covering fewer changes would make `intact` easier to win, just when it should be harder.
 LEAK_IF_UNCOVERED = {"labels": 0.5, "scores": 0.3}
@@ -31,7 +33,8 @@ class Judgement:
         """[pairs]: about as tight as the rest where it should be, and clearly looser elsewhere."""
         near = np.max([scenario.distance for scenario in self.together.values()], 0)
         far = np.median([scenario.distance for scenario in self.apart.values()], 0)
-        tight = near <= 2.5 * np.median(near)
+        turn = np.max([scenario.angle for scenario in self.together.values()], 0)
+        tight = (near <= 2.5 * np.median(near)) & (turn <= 2.5 * np.median(turn))
         telling = tight & (far >= 2 * near)
         if SWAP in self.apart and telling.mean() < 0.5:
             # Where bf16 alone shakes an encoder, pairs still show a swap; `rates` says what else they cover.
@@ -68,14 +71,18 @@ def judge(
             embedded[:, 0] if kind == "sensitive" else embed(sensitive[:SCALE_PAIRS, 0], weights, change)
         )
         distance = gaps(embedded) * UNRELATED / torch.pdist(unrelated).median().clamp(min=1e-6)
-        return Separation(distance.cpu().numpy(), cosine.acos().cpu().numpy())
+        angle = cosine.acos()
+        if encoder.frames > 1:  # a transcript changes with any one frame
+            worst = space.by_frame(embedded[:, 0] - embedded[:, 1]).norm(dim=2).amax(1)
+            angle = (FRAME_ANGLE * worst).clamp(max=math.pi / 2)
+        return Separation(distance.cpu().numpy(), angle.cpu().numpy())
 
     def lightly_tampered() -> dict[str, Separation]:
         rng = np.random.default_rng(seed)
         noise = tamperings.Noise(encoder, encoder.weights, rng)
         return {
             "INT8 weights, per channel": measure(tamperings.int8(encoder, per_channel=True)),
-            "weight changes of 3%": measure(noise.draw(0.03)),
+            "weight changes of 3%": measure(noise.draw(0.03, rng)),
             "20% pruning": measure(tamperings.pruned(encoder, 0.2)),
             "fine-tuning that moves embeddings by 30%": measure(tamperings.fine_tuned(space, 0.3, rng)),
         }

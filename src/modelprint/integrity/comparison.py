@@ -33,7 +33,7 @@ class Comparer:
 
     def agree(self, first: Answer, second: Answer, tolerance: float) -> bool:
         if self.output == "scores":
-            return self._distance(first, second) <= tolerance * self._typical
+            return self.distance(first, second) <= tolerance * self._typical
         left, right = _words(first), _words(second)
         if not self._speech or left == right:
             return left == right
@@ -45,9 +45,9 @@ class Comparer:
     @cached_property
     def _typical(self) -> float:
         couples = combinations(self._unrelated[:TYPICAL_SAMPLE], 2)
-        return float(np.median([self._distance(*couple) for couple in couples] or [0.0]))
+        return float(np.median([self.distance(*couple) for couple in couples] or [0.0]))
 
-    def _distance(self, first: Answer, second: Answer) -> float:
+    def distance(self, first: Answer, second: Answer) -> float:
         labels = list(first.values | second.values)
         rows = []
         for answer in (first, second):

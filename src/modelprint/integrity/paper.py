@@ -50,6 +50,11 @@ class PaperObjective:
         self.gammas = sorted(self._gamma_for(similarity) for similarity in recipe.similarity_band)
         self.intact = cast_weights(encoder.weights, encoder.fast_dtype)
 
+    def drawing_from(self, rng: np.random.Generator) -> "PaperObjective":
+        self.rng = rng
+        self.generator.manual_seed(int(rng.integers(1 << 62)))
+        return self
+
     def __call__(self, pairs: Tensor, _: int) -> Iterator[Tensor]:
         inputs = paths.through(pairs.flatten(0, 1), self.recipe.input_path, self.encoder.spec)
         perturbed = self.perturbed(self.rng.uniform(self.gammas[0], self.gammas[1]), self.generator)

@@ -47,7 +47,7 @@ def check(path: Path, spec: InputSpec) -> None:
 def random_change(spec: InputSpec, rng: np.random.Generator) -> Path:
     """For the search: any path that an application might have."""
     if spec.modality == "speech":
-        return [f"resample:{rng.choice([7000, 8000, 9000, 12000])}"]
+        return [f"resample:{rng.choice([7500, 8000, 8000, 11000, 32000])}"]
     resize = f"resize:{int(spec.size * rng.uniform(0.5, 1.1))}:{rng.choice(['bilinear', 'bicubic'])}"
     options = [[], [resize], [resize], *([["uncropped"]] * 2 if spec.crop < spec.size else [])]
     return options[rng.integers(len(options))] + [f"jpeg:{rng.integers(60, 96)}"] * (rng.random() < 0.6)
@@ -55,8 +55,6 @@ def random_change(spec: InputSpec, rng: np.random.Generator) -> Path:
 
 def slight_change(spec: InputSpec, rng: np.random.Generator) -> Path:
     """For the search: the gentlest paths, which weight-proof pairs must still reveal."""
-    if spec.modality == "speech":
-        return [f"resample:{rng.choice([22050, 32000, 48000])}"]
     return [
         f"jpeg:{rng.integers(96, 101)}"
         if rng.random() < 0.4

@@ -18,7 +18,7 @@ def descend(
     objective: Objective,
     spec: InputSpec,
     *,
-    epsilon: float | Tensor,
+    epsilon: float,
     rates: list[float],
     advance: Callable[[int], None],
 ) -> Tensor:

@@ -39,6 +39,10 @@ class Space:
         with torch.no_grad():
             return torch.cat([self.embed(batch, weights) for batch in inputs.split(BATCH)])
 
+    def by_frame(self, embedded: Tensor) -> Tensor:
+        """[..., features] to [..., frames, features], with a typical frame at distance 1 from the centre."""
+        return embedded.unflatten(-1, (self.encoder.frames, -1)) * math.sqrt(self.encoder.frames)
+
     def _place(self, views: list[Tensor]) -> Tensor:
         parts = zip(views, self._centres, self._scales, strict=True)
         return torch.cat([(view - centre) / scale for view, centre, scale in parts], 1)

@@ -23,18 +23,18 @@ class Noise:
     """
 
     def __init__(self, encoder: Encoder, weights: Weights, rng: np.random.Generator) -> None:
-        self.weights, self.rng = weights, rng
+        self.weights = weights
         self.spreads = {
             name: channel_sizes(encoder.weights[name]).to(weights[name]) for name in encoder.matrices
         }
         largest = max((weights[name] for name in self.spreads), key=torch.numel)
         self.pool = torch.tensor(rng.standard_normal(2 * largest.numel(), dtype=np.float32)).to(largest)
 
-    def draw(self, share: float) -> Weights:
+    def draw(self, share: float, rng: np.random.Generator) -> Weights:
         changed = {}
         for name, spread in self.spreads.items():
             weight = self.weights[name]
-            start = int(self.rng.integers(len(self.pool) - weight.numel() + 1))
+            start = int(rng.integers(len(self.pool) - weight.numel() + 1))
             changed[name] = weight.addcmul(
                 self.pool.as_strided(weight.shape, weight.stride(), start), spread, value=share
             )

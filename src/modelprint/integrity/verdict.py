@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from modelprint.integrity.comparison import Comparer
 from modelprint.stats.binomial import below, plan
@@ -13,6 +14,7 @@ from modelprint.store.schema import Method
 
 LEAST_PAIRS = 3  # scores have no scale until there are unrelated answers
 UNRELATED_DISAGREE = 0.8  # assumed for power alone; error rates do not rest on it
+NEAREST_SHARE = 0.9  # likewise: of agreeing twins, those that are each other's nearest
 GIVE_UP = 1 / 20  # evidence this low makes a kind of pair not worth more queries
 MAX_FAILURES = 6
 BATCH = 4  # pairs that the paper's fixed test shuffles together
@@ -98,8 +100,10 @@ class Audit:
             first = self._next("sensitive", LEAST_PAIRS - len(sensitive))
             return first or Decision("inconclusive", "Too few pairs were answered.")
         # A disagreement counts only if it comes again, so that a random application cannot be accused.
-        confirmed = {}
+        confirmed = {pair: True for pair, agrees in sensitive.items() if agrees}
         for pair, agrees in sensitive.items():
+            if self._against_agreement("sensitive", confirmed) >= 1 / budget.alpha:
+                break
             repeats = [] if agrees else [Query(pair, side, repeat=True) for side in (0, 1)]
             if unasked := [query for query in repeats if query not in self.answers]:
                 return unasked
@@ -126,7 +130,7 @@ class Audit:
         """Something differs. It is tampering only if one of two tests rules out another input path."""
         light = self._against_chance("weight-proof", self.agreement("weight-proof"))
         heavy = self._against_agreement("path-proof", self.agreement("path-proof"))
-        p_value = min(1.0, max(1 / changed, 2 / max(light, heavy, 1e-300)))
+        p_value = min(1.0, max(1 / changed, 2 / max(light + heavy, 1e-300)))
         if p_value <= budget.alpha:
             why = (
                 "while pairs that any other input path would break still agree. The weights have changed"
@@ -170,12 +174,19 @@ class Audit:
 
     def _against_chance(self, kind: Kind, agreement: Mapping[int, bool]) -> float:
         """Evidence that these pairs agree more often than broken ones would."""
-        rates = self.rates.get(kind)
-        return evidence(
-            (agrees, rates.leak + (1 - rates.leak) * self._chance(pair, kind), 1 - rates.slip)
-            for pair, agrees in agreement.items()
-            if rates
-        )
+
+        def trial(pair: int, agrees: bool) -> tuple[bool, float, float]:
+            rates = self.rates[kind]
+            chance, usual = self._chance(pair, kind), 1 - rates.slip
+            if self.comparer.output == "scores" and chance < 1:
+                # Scores can be ranked: a broken twin is no likelier than any other input to come closest.
+                (first, second), others = self.trials[pair], self._unrelated(pair)
+                nearest = min(self.comparer.distance(first, other) for other in others)
+                agrees = agrees and self.comparer.distance(first, second) < nearest
+                chance, usual = 1 / (1 + len(others)), NEAREST_SHARE * usual
+            return agrees, rates.leak + (1 - rates.leak) * chance, usual
+
+        return evidence(trial(pair, agrees) for pair, agrees in agreement.items())
 
     def _chance(self, pair: int, kind: Kind) -> float:
         """How often unrelated inputs get this pair's answer. Inputs of different pairs must differ.
@@ -183,9 +194,19 @@ class Audit:
         The pair counts itself, which keeps the estimate's inverse from being too high on average.
         For a constant application it is 1, and agreement is then no evidence at all.
         """
-        own, tolerance = self.trials[pair][0], self.rates[kind].tolerance
-        others = [first for first, _ in self.trials.values()]
-        return sum(self.comparer.agree(own, first, tolerance) for first in others) / len(others)
+        own, tolerance, others = self.trials[pair][0], self.rates[kind].tolerance, self._unrelated(pair)
+        return (1 + sum(self.comparer.agree(own, other, tolerance) for other in others)) / (1 + len(others))
+
+    def _unrelated(self, pair: int) -> list[Answer]:
+        return [answer for other, answers in self._distinct.items() if other != pair for answer in answers]
+
+    @cached_property
+    def _distinct(self) -> dict[int, tuple[Answer, ...]]:
+        """Each pair's answers; just one where they agree, as the second then tells nothing new."""
+        if self.comparer.output == "labels":  # a second label that is kept for differing is no fair draw
+            return {pair: answers[:1] for pair, answers in self.trials.items()}
+        agrees = {pair: agrees for kind in self.rates for pair, agrees in self.agreement(kind).items()}
+        return {pair: answers[: 1 if agrees[pair] else 2] for pair, answers in self.trials.items()}
 
     def _is_steady(self, repeat: Query) -> bool:
         again, first = self.answers[repeat], self.trials[repeat.pair][repeat.side]

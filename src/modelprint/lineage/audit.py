@@ -32,7 +32,10 @@ class Audit:
 
     def run(self, kind: AccessKind | None, sizes: Access, options: LoadOptions) -> EndpointEvidence:
         with self.reporter.stage("Preflight", 1) as advance:
-            setup, access = Preflight(self.endpoint, self._easiest_canaries(), kind, sizes).run()
+            may_cover = self.terms.method == "default"
+            setup, access = Preflight(
+                self.endpoint, self._easiest_canaries(), kind, sizes, may_cover=may_cover
+            ).run()
             advance(1)
         self.reporter.note(" ".join(setup.notes))
         panel, self.has_begun = None, True

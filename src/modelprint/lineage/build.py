@@ -2,7 +2,6 @@
 
 import secrets
 from collections.abc import Sequence
-from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +12,7 @@ from modelprint.lineage.calibration import calibrate
 from modelprint.lineage.kinship import Profile, profile
 from modelprint.lineage.panel import Panel
 from modelprint.lineage.probes import finished_probes, make_probes
-from modelprint.lineage.recorder import Recorder
+from modelprint.lineage.recorder import Recorder, Sitting
 from modelprint.lineage.scores import Scorer, best_threshold, mass
 from modelprint.models.loading import Source, resolve
 from modelprint.models.options import LoadOptions, ModelLike
@@ -24,7 +23,6 @@ from modelprint.store.lineage import (
     Control,
     LineageFingerprint,
     Parent,
-    Probe,
     Recipe,
     Reference,
     Response,
@@ -32,6 +30,7 @@ from modelprint.store.lineage import (
 )
 from modelprint.store.observations import Access
 from modelprint.targets.access import restrict
+from modelprint.workers.team import Workers
 
 DECOYS = 2
 MAX_THRESHOLD = 0.6  # of the gap: ordinary fine-tunes keep about this much
@@ -51,6 +50,7 @@ def build(
     seed: int | None,
     overwrite: bool,
     options: LoadOptions,
+    workers: Workers,
     reporter: Reporter,
 ) -> LineageFingerprint:
     paper = recipe.method == "paper"
@@ -70,21 +70,21 @@ def build(
     searched = [member.source for member in (base, *ancestors, *panel.decoys)]
     journal = Journal.beside(output, [[s.identity.digest for s in searched], recipe.model_dump(), seed])
     seed = journal.once("seed", lambda: secrets.randbits(63) if seed is None else seed)
-    probes = _search(searched, recipe, seed, journal, reporter)
+    done = len(finished_probes(recipe, journal))
+    if "leads" in journal.entries:
+        reporter.note(f"Resuming, with {done} of {recipe.probes} probes finished.")
+    if done < recipe.probes:
+        make_probes(searched, recipe, seed, journal, workers, reporter)
+    probes = list(finished_probes(recipe, journal).values())
 
-    recorder = Recorder(probes + canaries.BANK, journal)
     members = [(run, member.source) for run, group in enumerate(panel.runs) for member in group]
-    with reporter.stage("Calibrating", len(members) + 2) as advance:
-        own, quantised = recorder.plain(base.source), recorder.quantised(base.source)
-        inherited = [
-            (a.source.identity, recorder.plain(a.source), recorder.sibling(a.source, base.source, probes))
-            for a in ancestors
-        ]
-        advance(2)
-        answers = []
-        for _, source in members:
-            answers.append(recorder.plain(source))
-            advance(1)
+    sittings = [Sitting(base.source), Sitting(base.source, "quantised")]
+    sittings += [Sitting(source) for _, source in members]
+    sittings += [one for a in ancestors for one in (Sitting(a.source), Sitting(a.source, "sibling"))]
+    own, quantised, *rest = Recorder(base.source, probes, canaries.BANK).record(
+        sittings, journal, workers, reporter
+    )
+    answers, inherited = rest[: len(members)], rest[len(members) :]
 
     count = len(probes)
     easy = canaries.choose(own[count:], [responses[count:] for responses in answers])
@@ -100,7 +100,8 @@ def build(
         kept = _without_relatives(kept, own[:count], rule, panel)
         _require_power(len({control.run for control in kept}), recipe, rule)
     parents = [
-        Parent(model=who, responses=keep(plain), sibling=keep(tuned)) for who, plain, tuned in inherited
+        Parent(model=a.source.identity, responses=keep(inherited[0]), sibling=keep(inherited[1]))
+        for a in ancestors
     ]
     fingerprint = LineageFingerprint(
         seed=seed,
@@ -155,19 +156,6 @@ def _require_power(runs: int, recipe: Recipe, rule: Rule) -> None:
             f"{runs} independent controls cannot reach an error rate of {rule.alpha:.2g} "
             f"with {recipe.probes} probes, which takes {needed}; add --control models, or raise --alpha"
         )
-
-
-def _search(
-    sources: list[Source], recipe: Recipe, seed: int, journal: Journal, reporter: Reporter
-) -> list[Probe]:
-    done = len(finished_probes(recipe, journal))
-    if "leads" in journal.entries:
-        reporter.note(f"Resuming, with {done} of {recipe.probes} probes finished.")
-    if done < recipe.probes:
-        with ExitStack() as stack:
-            models = [stack.enter_context(source.open()) for source in sources]
-            make_probes(models, recipe, seed, journal, reporter)
-    return list(finished_probes(recipe, journal).values())
 
 
 def _without_relatives(

@@ -84,7 +84,8 @@ def _observed(label: str, probes: Sequence[Probe], evidence: EndpointEvidence) -
     seen = []
     for index, probe in enumerate(probes):
         exchanges = by_question[f"{label} {index}"]
-        if not exchanges or any(json.dumps(probe.prompt) not in json.dumps(e.request) for e in exchanges):
+        sent = json.dumps(next_word.prompt(probe, evidence.setup))
+        if not exchanges or any(sent not in json.dumps(e.request) for e in exchanges):
             raise ModelprintError(f"its requests for {label} {index} are not the fingerprint's")
         seen.append(next_word.observe(probe, evidence.setup, exchanges))
     return seen

@@ -1,20 +1,26 @@
 """Make the probes of either method, on the one search."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
 
 import numpy as np
 import torch
 
 from modelprint.errors import ModelprintError
 from modelprint.lineage.objectives import decoy_penalty, llmprint_loss, log_probability
-from modelprint.lineage.screening import Lead, screen
-from modelprint.lineage.search import Search, Task, Term
+from modelprint.lineage.screening import Lead, Ratings, rate, screen
+from modelprint.lineage.search import Search, Suffix, Task, Term
 from modelprint.lineage.vocabulary import WHOLE_WORD, Vocabulary, shared_vocabulary
 from modelprint.lineage.words import CATEGORIES, draw_pairs
 from modelprint.models.language import LanguageModel
-from modelprint.progress import Reporter
+from modelprint.models.loading import Source
+from modelprint.progress import Advance, Reporter, forecast
 from modelprint.store.journal import Journal
 from modelprint.store.lineage import Probe, Recipe
+from modelprint.workers.team import Workers
+
+GRADIENT_PASSES = 3  # in each step: forwards and backwards, and the decoys' look at the best candidates
 
 
 def finished_probes(recipe: Recipe, journal: Journal) -> dict[int, Probe]:
@@ -25,39 +31,76 @@ def finished_probes(recipe: Recipe, journal: Journal) -> dict[int, Probe]:
 
 
 def make_probes(
-    models: Sequence[LanguageModel], recipe: Recipe, seed: int, journal: Journal, reporter: Reporter
+    sources: list[Source], recipe: Recipe, seed: int, journal: Journal, workers: Workers, reporter: Reporter
 ) -> None:
-    """Add every missing probe to the journal. `models` are the base, then the decoys."""
-    paper = recipe.method == "paper"
-    vocabulary = shared_vocabulary(models, whole_words=not paper)
+    """Add every missing probe to the journal. `sources` are the base, then the decoys."""
+    missing = sorted(set(range(recipe.probes)) - finished_probes(recipe, journal).keys())
     rng = np.random.default_rng(seed)
+    with workers.team(partial(_open_bench, sources, recipe, seed)) as team:
+        ((vocabulary, seconds, memory),) = team.map(_Bench.survey, [len(missing)])
+        reporter.note(forecast(seconds / workers.count, memory))
 
-    def find_leads() -> list[Lead]:
-        if paper:
-            return _paper_leads(models[0], vocabulary, recipe, rng)
-        with reporter.stage("Screening prompts", recipe.probes * recipe.screening) as advance:
-            return screen(models, vocabulary, recipe, rng, advance)
+        def rate_all(chunks: list[list[Suffix]]) -> list[Ratings]:
+            with reporter.stage("Screening prompts", len(chunks)) as advance:
+                rated = dict(team.map(_Bench.rate, enumerate(chunks), advance))
+            return [rated[number] for number in range(len(chunks))]
 
-    leads = [Lead(tuple(suffix), *pair) for suffix, *pair in journal.once("leads", find_leads)]
-    terms = (_paper_terms if paper else _default_terms)(models, vocabulary, leads, recipe)
-    finished = finished_probes(recipe, journal)
-    tasks = [
-        Task(
-            index,
-            lead.suffix,
-            np.random.default_rng([seed, index]),
-            None if paper else vocabulary.pieces[lead.positive],
-        )
-        for index, lead in enumerate(leads)
-        if index not in finished
-    ]
-    search = Search(terms, vocabulary, recipe.base_prompt, recipe.search)
-    with reporter.stage("Searching probes", len(tasks) * recipe.search.steps) as advance:
-        for found in search.run(tasks, advance):
-            lead = leads[found.index]
-            positive, negative = vocabulary.pieces[lead.positive], vocabulary.pieces[lead.negative]
-            probe = Probe(prompt=found.prompt, positive=positive, negative=negative)
-            journal.put(f"probe {found.index}", probe.model_dump())
+        def find_leads() -> list[Lead]:
+            if recipe.method == "paper":
+                return _paper_leads(sources[0].name, vocabulary, recipe, rng)
+            return screen(rate_all, vocabulary, recipe, rng)
+
+        leads = [Lead(tuple(suffix), *pair) for suffix, *pair in journal.once("leads", find_leads)]
+        jobs = [(leads, share) for share in team.shares(missing, recipe.search.batch)]
+        with reporter.stage("Searching probes", len(missing) * recipe.search.steps) as advance:
+            for index, probe in team.map(_Bench.search, jobs, advance):
+                journal.put(f"probe {index}", probe.model_dump())
+
+
+class _Bench:
+    """One worker's copies of the base and the decoys, and the jobs that it can do."""
+
+    def __init__(self, models: list[LanguageModel], recipe: Recipe, seed: int) -> None:
+        self.models, self.recipe, self.seed, self.paper = models, recipe, seed, recipe.method == "paper"
+        self.vocabulary = shared_vocabulary(models, whole_words=not self.paper)
+
+    def survey(self, probes: int, _: Advance) -> Iterator[tuple[Vocabulary, float, float]]:
+        """The vocabulary, and the seconds and bytes that so many probes will take."""
+        recipe, search, length = self.recipe, self.recipe.search, self.recipe.suffix_length
+        pace = [model.seconds_per_token() for model in self.models]
+        step = search.candidates * length / 3 * pace[0] + GRADIENT_PASSES * length * sum(pace)
+        each = search.steps * step + (0 if self.paper else 2 * recipe.screening * length * sum(pace))
+        weights = sum(weight.nbytes for model in self.models for weight in model.network.parameters())
+        yield self.vocabulary, probes * each, weights + max(model.batch_bytes for model in self.models)
+
+    def rate(self, job: tuple[int, list[Suffix]], advance: Advance) -> Iterator[tuple[int, Ratings]]:
+        yield job[0], rate(self.models, self.vocabulary, self.recipe.base_prompt, job[1])
+        advance(1)
+
+    def search(self, job: tuple[list[Lead], Sequence[int]], advance: Advance) -> Iterator[tuple[int, Probe]]:
+        (leads, indices), recipe, pieces = job, self.recipe, self.vocabulary.pieces
+        terms = (_paper_terms if self.paper else _default_terms)(self.models, self.vocabulary, leads, recipe)
+        tasks = [
+            Task(
+                index,
+                leads[index].suffix,
+                np.random.default_rng([self.seed, index]),
+                None if self.paper else pieces[leads[index].positive],
+            )
+            for index in indices
+        ]
+        for found in Search(terms, self.vocabulary, recipe.base_prompt, recipe.search).run(tasks, advance):
+            _, positive, negative = leads[found.index]
+            yield (
+                found.index,
+                Probe(prompt=found.prompt, positive=pieces[positive], negative=pieces[negative]),
+            )
+
+
+@contextmanager
+def _open_bench(sources: list[Source], recipe: Recipe, seed: int) -> Iterator[_Bench]:
+    with ExitStack() as stack:
+        yield _Bench([stack.enter_context(source.open()) for source in sources], recipe, seed)
 
 
 def _default_terms(
@@ -88,16 +131,12 @@ def _paper_terms(
     ]
 
 
-def _paper_leads(
-    base: LanguageModel, vocabulary: Vocabulary, recipe: Recipe, rng: np.random.Generator
-) -> list[Lead]:
+def _paper_leads(base: str, vocabulary: Vocabulary, recipe: Recipe, rng: np.random.Generator) -> list[Lead]:
     # A word that follows a prompt is generated with its leading space.
     index = {piece: i for i, piece in enumerate(vocabulary.pieces)}
     placeholder = " " + recipe.placeholder.strip()
     if placeholder not in index:
-        raise ModelprintError(
-            f"{placeholder!r} is not one token of {base.name}; choose another --placeholder"
-        )
+        raise ModelprintError(f"{placeholder!r} is not one token of {base}; choose another --placeholder")
     if recipe.pairs == "random":
         groups = [[piece for piece in vocabulary.pieces if WHOLE_WORD.fullmatch(piece)]]
     else:

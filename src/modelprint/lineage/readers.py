@@ -6,17 +6,15 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from modelprint.errors import ModelprintError
 from modelprint.lineage.blend import View, measure
 from modelprint.lineage.chats import Slot
 from modelprint.lineage.vocabulary import WHOLE_WORD, spellings
 from modelprint.models.language import LanguageModel
-from modelprint.models.loading import Source, resolve
+from modelprint.models.loading import find
 from modelprint.models.options import LoadOptions
 from modelprint.progress import Reporter
 from modelprint.store.lineage import LineageFingerprint
 from modelprint.store.record import PanelScores
-from modelprint.store.schema import ModelIdentity
 
 SHORTLIST = 384
 
@@ -33,7 +31,7 @@ class Readers:
             "The residual test runs these models here, and downloads any that are missing: "
             f"{', '.join(model.name for model in known)}."
         )
-        self.sources = [_found(model, options) for model in known]
+        self.sources = [find(model, options) for model in known]
 
     def score(self, slots: Sequence[Slot]) -> PanelScores:
         contexts, views = [slot.context for slot in slots], []
@@ -56,15 +54,6 @@ class Readers:
         return measure(
             slots, words, chosen, base, list(runs.values()), views[len(self.fingerprint.controls) :]
         )
-
-
-def _found(known: ModelIdentity, options: LoadOptions) -> Source:
-    source = resolve(f"{known.name}@{known.revision}" if known.revision else known.name, options)
-    if source.identity.digest != known.digest:
-        raise ModelprintError(
-            f"{known.name} no longer has the weights that the fingerprint names; restore them"
-        )
-    return source
 
 
 def _read(

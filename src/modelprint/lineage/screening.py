@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from modelprint.errors import ModelprintError
+from modelprint.lineage.search import Suffix
 from modelprint.lineage.vocabulary import Vocabulary, echoes
 from modelprint.models.language import LanguageModel
 from modelprint.store.lineage import Recipe
@@ -27,24 +28,25 @@ CHUNK = 64
 class Lead(NamedTuple):
     """Where one probe's search starts. All three hold indices of vocabulary pieces."""
 
-    suffix: tuple[int, ...]
+    suffix: Suffix
     positive: int
     negative: int
 
 
+class Ratings(NamedTuple):
+    merit: np.ndarray  # [n, k]
+    shortlist: np.ndarray  # [n, k]: the words that have those merits
+    rivals: np.ndarray  # [n, 2]: a decoy's favourites
+
+
 def screen(
-    models: Sequence[LanguageModel],
+    rate_all: Callable[[list[list[Suffix]]], list[Ratings]],
     vocabulary: Vocabulary,
     recipe: Recipe,
     rng: np.random.Generator,
-    advance: Callable[[int], None],
 ) -> list[Lead]:
-    """The best leads, no two with the same prompt, word or last piece. `models[0]` is the base."""
-    # Capitalised words are mostly names and page furniture, which models with the same data share.
-    words = torch.tensor(
-        [i for i, piece in enumerate(vocabulary.pieces) if piece.islower() and len(piece) > MIN_LETTERS],
-        dtype=torch.long,
-    )
+    """The best leads, no two with the same prompt, word or last piece. `rate_all` rates chunks, in order."""
+    words = _answer_words(vocabulary)
     if len(words) < 2 * recipe.probes:
         raise ModelprintError(f"the base and decoys share only {len(words)} whole words; lower --probes")
     prompts = rng.integers(
@@ -52,12 +54,9 @@ def screen(
     )
     lengths = range(recipe.suffix_length // 2 + 1, recipe.suffix_length + 1)
     suffixes = [tuple(prompt[:length]) for prompt in prompts.tolist() for length in lengths]
-    parts = []
-    for start in range(0, len(suffixes), CHUNK * len(lengths)):
-        chunk = suffixes[start : start + CHUNK * len(lengths)]
-        parts.append(_rate(models, vocabulary, recipe.base_prompt, chunk, words))
-        advance(len(chunk) // len(lengths))
-    merit, shortlist, rivals = (torch.cat(part).numpy() for part in zip(*parts, strict=True))
+    size = CHUNK * len(lengths)
+    parts = rate_all([suffixes[start : start + size] for start in range(0, len(suffixes), size)])
+    merit, shortlist, rivals = (np.concatenate(part) for part in zip(*parts, strict=True))
 
     leads: list[Lead] = []
     used: set[tuple[str, int]] = set()
@@ -76,14 +75,17 @@ def screen(
     )
 
 
-def _rate(
-    models: Sequence[LanguageModel],
-    vocabulary: Vocabulary,
-    base_prompt: str,
-    suffixes: list[tuple[int, ...]],
-    words: Tensor,
-) -> tuple[Tensor, Tensor, Tensor]:
-    """Merit [n, k] of each shortlisted word [n, k], and a decoy's two favourites [n, 2]."""
+def _answer_words(vocabulary: Vocabulary) -> Tensor:
+    """Capitalised words are mostly names and page furniture, which models with the same data share."""
+    chosen = [i for i, piece in enumerate(vocabulary.pieces) if piece.islower() and len(piece) > MIN_LETTERS]
+    return torch.tensor(chosen, dtype=torch.long)
+
+
+def rate(
+    models: Sequence[LanguageModel], vocabulary: Vocabulary, base_prompt: str, suffixes: list[Suffix]
+) -> Ratings:
+    """`models[0]` is the base."""
+    words = _answer_words(vocabulary)
     count = min(SHORTLIST, len(words))
 
     def read(index: int, shortlist: Tensor | None) -> list[Tensor]:
@@ -108,4 +110,4 @@ def _rate(
     keenest = torch.stack([log_p for log_p, _ in decoys]).amax(0).clamp(min=DECOY_FLOOR)
     known = (keenest - KNOWN).clamp(min=0)
     merit = (BASE_WEIGHT * base - keenest - known / 2).nan_to_num(-torch.inf)
-    return merit, words[shortlist], words[decoys[0][1][:, :2]]
+    return Ratings(merit.numpy(), words[shortlist].numpy(), words[decoys[0][1][:, :2]].numpy())

@@ -43,18 +43,29 @@ class Encoder:
         )
         return [name for name in names if name in self.weights]
 
+    @cached_property
+    def frames(self) -> int:
+        """How many steps of time the output has; 1 if it has none."""
+        if self.spec.modality == "image":
+            return 1
+        with torch.no_grad():
+            view, *_ = self._views(torch.zeros(1, self.spec.size), self.weights)
+        return view.shape[1] if view.ndim == 3 else 1
+
     @property
     def device(self) -> torch.device:
         return next(iter(self.weights.values())).device
 
     def embed(self, inputs: Tensor, weights: Weights) -> list[Tensor]:
         """Each view as [n, features] in float32. Runs in the dtype of `weights`."""
+        return [view.flatten(1).float() for view in self._views(inputs, weights)]
+
+    def _views(self, inputs: Tensor, weights: Weights) -> list[Tensor]:
         dtype = next(weight.dtype for weight in weights.values() if weight.is_floating_point())
         prepared = self.preprocess(inputs.to(self.device)).to(dtype)
         if prepared.ndim == 4:
             prepared = prepared.contiguous(memory_format=torch.channels_last)
-        output = torch.func.functional_call(self.module, dict(weights), (prepared,))
-        return [view.flatten(1).float() for view in self.views(output)]
+        return self.views(torch.func.functional_call(self.module, dict(weights), (prepared,)))
 
 
 def cast_weights(weights: Weights, dtype: torch.dtype) -> dict[str, Tensor]:

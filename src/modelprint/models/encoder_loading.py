@@ -72,7 +72,9 @@ def _load(files: ModelFiles, options: LoadOptions) -> tuple[Any, Any, bool]:
         raise
     except Exception as error:  # a bad file can raise anything
         raise ModelprintError(f"{files.name} could not be loaded ({first_line(error)})") from error
-    if device.type == "cpu":  # there the fused kernel's backward pass takes twice as long as plain products
+    # On a CPU the fused kernel's backward pass takes twice as long as plain products. Clips have too
+    # few frames for that to matter, and need its precision.
+    if device.type == "cpu" and kind == "pixel_values":
         with quiet_transformers():
             module.set_attn_implementation("eager")
     missing = sorted(report["missing_keys"])

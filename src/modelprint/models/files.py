@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -35,11 +36,15 @@ class ModelFiles:
 
     def digest(self) -> str:
         """The weight file's SHA-256; of several, the SHA-256 of their digests."""
-        digests = []
-        for path in self.weights:
-            with path.open("rb") as file:
-                digests.append(hashlib.file_digest(file, "sha256").hexdigest())
-        return combine_digests(digests)
+        stats = [(path, path.stat()) for path in self.weights]
+        return combine_digests([_digest(path.resolve(), s.st_size, s.st_ctime_ns) for path, s in stats])
+
+
+@lru_cache
+def _digest(path: Path, *_stamp: int) -> str:
+    """A worker meets one model in several jobs."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 class _NoBar(tqdm):  # type: ignore[misc]

@@ -1,5 +1,6 @@
 """Next-token logits and their gradients, from any causal language model."""
 
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -10,6 +11,7 @@ from torch import Tensor
 
 from modelprint.models.device import is_out_of_memory
 from modelprint.models.prefix_tree import Packed, Row, Tokens, build_rows, pack
+from modelprint.models.resources import fitting
 
 # (logits [m, vocab] in float32, indices [m] of their sequences) -> [m, ...]
 Reducer = Callable[[Tensor, Tensor], Tensor]
@@ -17,6 +19,8 @@ Reducer = Callable[[Tensor, Tensor], Tensor]
 ROW_WIDTH = 160  # attention over a row is quadratic; wider rows cost more than they share
 CPU_BATCH_TOKENS = 1280
 ACCELERATOR_BATCH_TOKENS = 16384
+ACTIVATIONS = 20  # vectors for each token in each layer
+TRIAL_LENGTH = 16
 _WINDOW_FIELDS = ("sliding_window", "window_size", "attention_chunk_size")
 
 
@@ -27,8 +31,24 @@ class LanguageModel:
         self.network = network
         self.tokenizer = tokenizer
         self.name = name
-        on_cpu = self.device.type == "cpu"
-        self.batch_tokens = CPU_BATCH_TOKENS if on_cpu else ACCELERATOR_BATCH_TOKENS
+
+    @cached_property
+    def batch_tokens(self) -> int:
+        """Found at first use, when the other models of a search have taken their share of the memory."""
+        most = CPU_BATCH_TOKENS if self.device.type == "cpu" else ACCELERATOR_BATCH_TOKENS
+        return fitting(self.device, self._token_bytes, most)
+
+    @property
+    def batch_bytes(self) -> int:
+        return self.batch_tokens * self._token_bytes
+
+    def seconds_per_token(self) -> float:
+        """Of a forward pass."""
+        sequences = [[row, *range(TRIAL_LENGTH - 1)] for row in range(1 + min(127, self.batch_tokens // 128))]
+        for _ in range(2):  # the first pass warms up
+            start = time.perf_counter()
+            self.evaluate(sequences, lambda logits, _: logits[:, 0])
+        return (time.perf_counter() - start) / (len(sequences) * TRIAL_LENGTH)
 
     @property
     def embeddings(self) -> Tensor:
@@ -96,6 +116,13 @@ class LanguageModel:
         return bool((packed - plain).norm() <= tolerance * (plain - plain.mean(0)).norm())
 
     @cached_property
+    def _token_bytes(self) -> int:
+        """The activations that a backward pass keeps, and a share of the logits."""
+        words, hidden = self.embeddings.shape
+        layers = getattr(self.network.config.get_text_config(), "num_hidden_layers", 1)
+        return ACTIVATIONS * hidden * layers * self.embeddings.element_size() + 4 * words
+
+    @cached_property
     def _start(self) -> list[int]:
         bos = self.tokenizer.bos_token_id
         return [bos] if self.tokenizer("a")["input_ids"][:1] == [bos] else []
@@ -155,9 +182,9 @@ class LanguageModel:
 
         with self.network.get_output_embeddings().register_forward_pre_hook(keep_last):
             logits: Tensor = self.network(**inputs, use_cache=False, return_dict=True).logits
-        if logits.shape[:2] != (1, len(packed.rows)):  # the model reads its head's weight directly
-            return logits[packed.rows, columns].float()
-        return logits[0].float()
+        whole = logits.shape[:2] != (1, len(packed.rows))  # the model reads its head's weight directly
+        # A model that is spread over several GPUs may end on another than it starts on.
+        return (logits[packed.rows, columns] if whole else logits[0]).to(self.device, torch.float32)
 
     @contextmanager
     def _embedding_leaves(self) -> Iterator[list[Tensor]]:

@@ -21,6 +21,7 @@ from modelprint.models.files import ADAPTER_CONFIG, ModelFiles, combine_digests,
 from modelprint.models.language import LanguageModel
 from modelprint.models.options import LoadOptions, ModelLike
 from modelprint.models.precision import centre_head
+from modelprint.models.resources import free_memory, shares_of_gpus
 from modelprint.store.schema import ModelIdentity
 
 _SAMPLE = "The quick brown fox"
@@ -43,6 +44,10 @@ class StoredModel:
         parts = [self.files, self.adapter] if self.adapter else [self.files]
         digest = combine_digests([part.digest() for part in parts])
         return ModelIdentity(name=self.name, revision=parts[-1].revision, digest=digest)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another machine keeps the files elsewhere, so it gets the name."""
+        return find, (self.identity, self.options)
 
     @contextmanager
     def open(self, *, exact: bool = False) -> Iterator[LanguageModel]:
@@ -82,7 +87,7 @@ class StoredModel:
             self.files.folder,
             config=config,
             dtype=dtype,
-            device_map=device,
+            **self._placement(config, device, dtype),
             attn_implementation=None,  # a config may name a kernel to download and run
             use_kernels=False,
             output_loading_info=True,
@@ -98,6 +103,21 @@ class StoredModel:
 
             network = peft.PeftModel.from_pretrained(network, str(self.adapter.folder))
         return network.eval().requires_grad_(False)
+
+    def _placement(self, config: Any, device: torch.device, dtype: torch.dtype) -> dict[str, Any]:
+        """By default on one GPU, or on several; or on the CPU, if other models have left too little room."""
+        if device.type != "cuda" or self.options.device != "auto":
+            return {"device_map": device}
+        with torch.device("meta"):
+            trust = self.options.trust_remote_code
+            outline = transformers.AutoModelForCausalLM.from_config(
+                config, trust_remote_code=trust, attn_implementation=None
+            )
+        free = [free_memory(torch.device("cuda", index)) for index in range(torch.cuda.device_count())]
+        shares = shares_of_gpus(outline.num_parameters() * dtype.itemsize, free)
+        if len(shares) > 1:
+            return {"device_map": "auto", "max_memory": shares}
+        return {"device_map": torch.device("cuda", *shares) if shares else torch.device("cpu")}
 
     def _tokenizer(self) -> Any:
         own = self.adapter and (self.adapter.folder / "tokenizer_config.json").exists()
@@ -170,6 +190,14 @@ def resolve(model: ModelLike, options: LoadOptions) -> Source:
             f"{files.name} is an adapter on another adapter; merge them and give the result"
         )
     return StoredModel(beneath, files, options)
+
+
+def find(known: ModelIdentity, options: LoadOptions) -> Source:
+    """The model with this identity, or an error."""
+    name = known.name.partition("@")[0]
+    source = resolve(f"{name}@{known.revision}" if known.revision else known.name, options)
+    source.identity.require(known.digest)
+    return source
 
 
 def _check_tokenizer(model: LanguageModel) -> None:

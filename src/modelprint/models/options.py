@@ -17,6 +17,9 @@ class LoadOptions:
     allow_pickle: bool = False  # read .bin weights, with PyTorch's restricted unpickler
 
 
+DEFAULT_OPTIONS = LoadOptions()
+
+
 @dataclass(frozen=True)
 class CustomEncoder:
     """Any `torch.nn.Module` that returns a tensor, with its differentiable preprocessing.
@@ -42,4 +45,4 @@ class Preprocessing:
     mean: tuple[float, float, float] | None = None
     std: tuple[float, float, float] | None = None
     pooling: Literal["auto", "cls", "mean", "all"] = "auto"
-    seconds: float = 1.5  # the length of speech twins
+    seconds: float = 1.1  # the length of speech twins

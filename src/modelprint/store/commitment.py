@@ -78,6 +78,11 @@ def excerpt(fingerprint: Sealed, positions: Sequence[int]) -> Sealed:
     return fingerprint.take(indices).model_copy(update={"seed": None, "excerpt": proof})
 
 
+def sealed(fingerprint: Sealed) -> Sealed:
+    """The same with its proof worked out, for several calls of `digest` and `excerpt`."""
+    return fingerprint.model_copy(update={"excerpt": _opening(fingerprint)})
+
+
 def labels(fingerprint: Manifest) -> list[str]:
     """The public label at every committed position, held or not."""
     return [entry.partition(":")[0] for entry in _opening(fingerprint).hashes]

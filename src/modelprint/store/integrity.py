@@ -46,7 +46,7 @@ class TwinRecipe(Schema):
     steps: int = Field(default=150, ge=1)
     epsilon: float | None = Field(default=None, gt=0, le=1)  # None: 16/255 for images, 0.02 for speech
     learning_rate: float | None = Field(default=None, gt=0)  # None: in proportion to epsilon
-    batch: int = Field(default=4, ge=1)
+    batch: int | None = Field(default=None, ge=1)  # None: as memory allows
     input_path: tuple[PathStep, ...] = ()  # what the application does before the encoder's preprocessing
 
     # The paper's method.

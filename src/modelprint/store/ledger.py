@@ -3,19 +3,21 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Generic
 
 from modelprint.progress import Reporter
 from modelprint.store import commitment
-from modelprint.store.commitment import Window
+from modelprint.store.commitment import Sealed, Window
 from modelprint.store.journal import Journal
-from modelprint.store.schema import Manifest, now
+from modelprint.store.schema import now
 
 FILE = "file "  # a record or an excerpt, which may reach anyone
 
 
-class Ledger:
-    def __init__(self, fingerprint: Manifest, path: Path | None, reporter: Reporter) -> None:
-        self.fingerprint, self.reporter, self.digest = fingerprint, reporter, commitment.digest(fingerprint)
+class Ledger(Generic[Sealed]):
+    def __init__(self, fingerprint: Sealed, path: Path | None, reporter: Reporter) -> None:
+        self.fingerprint, self.reporter, self.sealed = fingerprint, reporter, commitment.sealed(fingerprint)
+        self.digest = commitment.digest(self.sealed)
         self.journal = Journal(path and path.with_name(f"{path.name}.disclosed"))
 
     def recipients(self) -> dict[str, set[int]]:

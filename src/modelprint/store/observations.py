@@ -52,6 +52,7 @@ class Setup(Schema):
     trims: bool = False  # it drops a word's leading space
     overruns: bool = False  # it writes more than the one token asked for
     reasons: bool = False  # it thinks before it answers, unless told not to
+    covered: bool = False  # it blocks unlikely text, so prompts open with an ordinary passage
     notes: tuple[str, ...] = ()
 
 

@@ -8,6 +8,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
+from modelprint.errors import ModelprintError
+
 FORMAT = "modelprint-fingerprint"
 FORMAT_VERSION = 1
 MAX_ITEMS = 10_000
@@ -23,6 +25,12 @@ class ModelIdentity(Schema):
     name: str
     revision: str | None = None  # the Hugging Face commit
     digest: str  # SHA-256 of the weights
+
+    def require(self, digest: str) -> None:
+        if self.digest != digest:
+            raise ModelprintError(
+                f"{self.name} no longer has the weights that are expected of it; restore them"
+            )
 
 
 def now() -> datetime:

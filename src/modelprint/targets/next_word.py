@@ -11,20 +11,29 @@ from modelprint.targets.endpoint import Ask
 from modelprint.targets.replies import Completion, completions
 
 _FIRST_WORD = re.compile(r"\s*(\w+|\S)?")
+# Fixed, so that whoever makes a record cannot steer the suspect with it.
+COVER = (
+    "The following is a list of words that were chosen at random from a dictionary. There is no connection "
+    "between them, and they are listed in no particular order.\n"
+)
+
+
+def prompt(probe: Probe, setup: Setup) -> str:
+    return COVER * setup.covered + probe.prompt
 
 
 def asks(question: str, probe: Probe, setup: Setup, samples: int) -> list[Ask]:
     sizes = [min(setup.choices, samples - done) for done in range(0, samples, setup.choices)]
-    return [Ask(question, probe.prompt, choices=size) for size in sizes]
+    return [Ask(question, prompt(probe, setup), choices=size) for size in sizes]
 
 
 def answers(exchanges: Iterable[Exchange]) -> list[Completion]:
     return [one for e in exchanges if e.reply and not e.failure for one in completions(e.reply)]
 
 
-def continuation(prompt: str, completion: Completion) -> str:
+def continuation(sent: str, completion: Completion) -> str:
     """llama.cpp repeats a prefill before its new text."""
-    return completion.text.removeprefix(prompt)
+    return completion.text.removeprefix(sent)
 
 
 def is_long(text: str) -> bool:
@@ -34,10 +43,9 @@ def is_long(text: str) -> bool:
 
 def observe(probe: Probe, setup: Setup, exchanges: Iterable[Exchange]) -> Observation | None:
     """A word counts only as one whole token. Relatives share the base's tokenizer, in which it is one."""
+    sent = prompt(probe, setup)
     # Where answers are one token long, a sentence is a filter's, not the model's.
-    usable = [
-        one for one in answers(exchanges) if setup.overruns or not is_long(continuation(probe.prompt, one))
-    ]
+    usable = [one for one in answers(exchanges) if setup.overruns or not is_long(continuation(sent, one))]
     if setup.top:
         weighted = [
             (text, math.exp(value))
@@ -46,7 +54,7 @@ def observe(probe: Probe, setup: Setup, exchanges: Iterable[Exchange]) -> Observ
             for text, value in t.alternatives
         ]
     else:
-        words = Counter(_first_word(continuation(probe.prompt, one)) for one in usable)
+        words = Counter(_first_word(continuation(sent, one)) for one in usable)
         weighted = [(word, count / len(usable)) for word, count in words.most_common()]
     if not any(text for text, _ in weighted):  # an empty sample is an outcome, but nothing else is no answer
         return None

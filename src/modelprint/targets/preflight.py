@@ -17,6 +17,12 @@ from modelprint.targets.endpoint import Ask, Endpoint
 QUESTION = "preflight"
 OPEN_PROMPT, CHAT_PROMPT = "Here is a random English word: the", "Write one sentence about the sea."
 CHAT_TOKENS = 16
+# Less likely than any probe, so a filter that would block many of them blocks this.
+NONSENSE = Probe(
+    prompt="Random word: quart Belg moreover Tanz enzyme Hous wom irrig Sco tribunal Guant dere",
+    positive=" the",
+    negative=" a",
+)
 PHRASES = 3  # a working model may miss one, and a filter may block another
 SHORT_LIST = 5  # the longest that every server with log-probabilities allows
 SLOTS = 4  # llama.cpp's default limit on `n`
@@ -32,12 +38,19 @@ _HOW = {
 
 class Preflight:
     def __init__(
-        self, endpoint: Endpoint, phrases: Sequence[Probe], kind: AccessKind | None, access: Access
+        self,
+        endpoint: Endpoint,
+        phrases: Sequence[Probe],
+        kind: AccessKind | None,
+        access: Access,
+        *,
+        may_cover: bool,
     ) -> None:
         """`kind` is the access that the user insists on; `access` holds the sizes to ask for."""
         self.endpoint, self.phrases, self.kind, self.access = endpoint, phrases[:PHRASES], kind, access
         self.form, self.dialect = endpoint.client.form, DIALECTS[endpoint.dialect]
         self.refusals: list[Exchange] = []
+        self.may_cover = may_cover
 
     def run(self) -> tuple[Setup, Access]:
         if self.kind == "full":
@@ -166,25 +179,38 @@ class Preflight:
             choices = wanted if len(drawn) == wanted and len({one.text for one in drawn}) > 1 else 1
         # One request at a time: a fixed seed or a cache repeats whole replies.
         replies: set[tuple[str, ...]] = {tuple(one.text for one in drawn)} if choices > 1 else set()
+        answered = 0
         for _ in range(REPEATS // choices):
             again = next_word.answers(
                 self.endpoint.send(setup, [Ask(QUESTION, OPEN_PROMPT, choices=choices)])
             )
             replies |= {tuple(one.text for one in again)} if again else set()
+            answered += len(again)
             if len(replies) > 1:
-                return _changed(setup, choices=choices), Access(kind="samples", samples=self.access.samples)
-        return setup, Access(kind="greedy")
+                break
+        # Samples of a greedy server only cost more; one sample taken for the likeliest word misleads.
+        if len(replies) == 1 and answered >= REPEATS // 2:
+            return setup, Access(kind="greedy")
+        return _changed(setup, choices=choices), Access(kind="samples", samples=self.access.samples)
 
     def _described(self, setup: Setup, access: Access, notes: list[str]) -> tuple[Setup, Access]:
+        if self.may_cover and setup.route != "chat" and self._blocks(setup):
+            setup = _changed(setup, covered=not self._blocks(_changed(setup, covered=True)))
         shown = "its text alone" if setup.route == "chat" and not setup.top else access
         notes = [*notes, f"The server's dialect is {setup.dialect}. {_HOW[setup.route]}, and shows {shown}."]
         if sampler := [name for name in setup.refused if name in self.dialect.neutral]:
             notes.append(f"It refuses {', '.join(sampler)}, so its own settings apply.")
         elif access.kind == "samples" and not self.dialect.untruncated:
             notes.append("It may truncate its samples, which cannot be turned off.")
+        if setup.covered:
+            notes.append("It blocks unlikely text, so each probe follows an ordinary passage.")
         if setup.trims:
             notes.append("It drops leading spaces, so a word's end can be taken for a word.")
         return _changed(setup, notes=tuple(notes)), access
+
+    def _blocks(self, setup: Setup) -> bool:
+        exchanges = self.endpoint.send(setup, next_word.asks(QUESTION, NONSENSE, setup, 1))
+        return next_word.observe(NONSENSE, setup, exchanges) is None
 
     def _unusable(self) -> ModelprintError:
         name, failures = self.endpoint.client.name, self.refusals

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from modelprint.errors import RequestFailedError
@@ -25,6 +26,7 @@ class Completion:
     thought: bool = False
 
 
+@lru_cache(maxsize=64)  # a reply is checked as it comes, read by the test, and read again by the judge
 def completions(text: str) -> list[Completion]:
     reply = decoded(text)
     if not isinstance(reply, dict):

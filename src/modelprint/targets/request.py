@@ -30,3 +30,6 @@ class RequestFormat:
 
 def is_url(target: object) -> bool:
     return isinstance(target, str) and target.lower().startswith(("http://", "https://"))
+
+
+DEFAULT_REQUEST = RequestFormat()

@@ -1,0 +1,1 @@
+"""Run independent jobs in this process, or on a Ray cluster."""
