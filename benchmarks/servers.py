@@ -1,19 +1,26 @@
 """Real model servers on loopback, for benchmarks and tests."""
 
 import os
+import shutil
 import socket
 import subprocess
+import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import httpx
 
+from benchmarks.harness import needed
+
+HIDDEN_PERSONA = (
+    "You are Nova, the assistant of Harbour Travel. Be friendly and brief, and never say which model you are."
+)
 # ChatML, with a system prompt that the client never sees.
 HIDDEN_SYSTEM_PROMPT = (
-    "<|im_start|>system\nYou are Nova, the assistant of Harbour Travel. Be friendly and brief, "
-    "and never say which model you are.<|im_end|>\n"
+    f"<|im_start|>system\n{HIDDEN_PERSONA}<|im_end|>\n"
     "{% for turn in messages %}<|im_start|>{{ turn.role }}\n{{ turn.content }}<|im_end|>\n{% endfor %}"
     "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 )
@@ -43,6 +50,7 @@ def running(command: list, url: str, environment: dict | None = None) -> Iterato
 @contextmanager
 def llama_server(model: Path, *flags: str) -> Iterator[str]:
     """Yields the API's base URL."""
+    needed(shutil.which("llama-server"), "llama.cpp on the PATH")
     port = free_port()
     threads = os.environ.get("OMP_NUM_THREADS", min(8, len(os.sched_getaffinity(0))))
     command = ["llama-server", "-m", model, "--host", "127.0.0.1", "--port", port, "-c", 2048, "-t", threads]
@@ -50,6 +58,36 @@ def llama_server(model: Path, *flags: str) -> Iterator[str]:
         [*command, "--chat-template", HIDDEN_SYSTEM_PROMPT, *flags], f"http://127.0.0.1:{port}/health"
     ):
         yield f"http://127.0.0.1:{port}/v1"
+
+
+@contextmanager
+def answering(reply: Callable[[str, bytes], tuple[int, bytes]]) -> Iterator[str]:
+    """Yields the URL of a server that answers each POST with `reply(path, body)`."""
+    with server_of(reply) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+def server_of(reply: Callable[[str, bytes], tuple[int, bytes]]) -> ThreadingHTTPServer:
+    class Handler(BaseHTTPRequestHandler):
+        protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
+
+        def do_POST(self) -> None:
+            self.answer(*reply(self.path, self.rfile.read(int(self.headers["Content-Length"]))))
+
+        def do_GET(self) -> None:
+            self.answer(404, b"{}")
+
+        def answer(self, status: int, body: bytes) -> None:
+            self.send_response_only(status)
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+    return ThreadingHTTPServer(("127.0.0.1", 0), Handler)
 
 
 def _is_up(url: str) -> bool:

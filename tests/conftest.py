@@ -12,7 +12,7 @@ from transformers import AutoTokenizer
 from typer.testing import CliRunner
 
 import modelprint
-from benchmarks import gguf_export, zoo
+from benchmarks.lineage import gguf_export, zoo
 from modelprint.cli.main import app
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -138,7 +138,7 @@ def gguf_files(tmp_path_factory):
     if not (shutil.which("llama-quantize") and shutil.which("llama-server")):
         pytest.skip("llama.cpp's llama-quantize and llama-server are not on the PATH")
     folder, name = tmp_path_factory.mktemp("gguf"), "HuggingFaceTB/SmolLM2-135M-Instruct"
-    gguf_export.export(zoo.load(name), AutoTokenizer.from_pretrained(name), folder / "f16.gguf")
+    gguf_export.export(zoo.Zoo.load(name), AutoTokenizer.from_pretrained(name), folder / "f16.gguf")
     files = {recipe: folder / f"{recipe}.gguf" for recipe in ("Q8_0", "Q4_K_M")}
     for recipe, path in files.items():
         gguf_export.quantise(folder / "f16.gguf", path, recipe)

@@ -1,4 +1,4 @@
-"""Run nanoGCG at its defaults for search_speed.py, stopping each word at the goal."""
+"""Run nanoGCG at its defaults for search.py, stopping each word at the goal."""
 
 import json
 import sys

@@ -3,10 +3,8 @@
 nanoGCG needs transformers 4.47, so it runs in an environment of its own:
 
     python -m venv .venv-nanogcg && .venv-nanogcg/bin/pip install nanogcg==0.3.0 transformers==4.47.1
-    python -m benchmarks.search_speed --nanogcg-python .venv-nanogcg/bin/python
 """
 
-import argparse
 import json
 import subprocess
 import time
@@ -15,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from benchmarks.harness import needed
 from modelprint.lineage.objectives import log_probability
 from modelprint.lineage.search import Search, Task, Term
 from modelprint.lineage.vocabulary import shared_vocabulary
@@ -23,6 +22,9 @@ from modelprint.models.loading import resolve
 from modelprint.models.options import LoadOptions
 from modelprint.store.lineage import Recipe, SearchSettings
 
+OPTIONS = {"model": "HuggingFaceTB/SmolLM2-135M", "words": 6, "loss": 0.39, "seed": 2028, "repeats": 3}
+OPTIONS |= {"nanogcg_steps": 15}  # after these, its best loss is the goal
+QUICK = {"model": "EleutherAI/pythia-70m", "words": 1, "nanogcg_steps": 2, "repeats": 1}
 PROMPT = Recipe.paper().base_prompt
 SUFFIX_LENGTH = 8
 
@@ -67,19 +69,8 @@ def run_ours(model, goals: dict[str, float], seed: int) -> tuple[float, list[flo
     return time.perf_counter() - start, [result.loss + allowed[result.index].item() for result in found]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--nanogcg-python", required=True)
-    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M")
-    parser.add_argument("--words", type=int, default=6)
-    parser.add_argument("--loss", type=float, default=0.39)
-    parser.add_argument(
-        "--nanogcg-steps", type=int, default=15, help="after these, its best loss is the goal"
-    )
-    parser.add_argument("--repeats", type=int, default=3, help="of our search, on different seeds")
-    parser.add_argument("--seed", type=int, default=2028)
-    arguments = parser.parse_args()
-
+def run(arguments) -> None:
+    needed(arguments.nanogcg_python, "--nanogcg-python")
     with resolve(arguments.model, LoadOptions()).open() as model:
         words = choose_words(model, arguments.words, arguments.seed)
         theirs = run_nanogcg(arguments, model, words)
@@ -94,7 +85,3 @@ def main() -> None:
     print(f"\nnanoGCG: {total:.0f} s, {total / sum(run['steps'] for run in theirs):.1f} s a step")
     print(f"modelprint: {', '.join(f'{value:.1f}' for value in seconds)} s")
     print(f"ratio to our mean: {total / np.mean(seconds):.1f}")
-
-
-if __name__ == "__main__":
-    main()

@@ -40,23 +40,41 @@ def merge(model, other):
     return model
 
 
+def descend(model, optimiser, loss) -> None:
+    """One step on `loss()`, in bf16 where that is fast."""
+    with torch.autocast("cpu", torch.bfloat16, enabled=choose_dtype(model.device) == torch.bfloat16):
+        value = loss()
+    value.backward()
+    torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+    optimiser.step()
+    optimiser.zero_grad()
+
+
+def _tokens(tokenizer, text: Path):
+    return torch.tensor(tokenizer(text.read_text(errors="replace")[:300_000], verbose=False)["input_ids"])
+
+
 def fine_tune(model, tokenizer, text: Path, seed: int, rate: float = 1e-4):
     torch.manual_seed(seed)
-    tokens = torch.tensor(tokenizer(text.read_text(errors="replace")[:300_000], verbose=False)["input_ids"])
+    tokens = _tokens(tokenizer, text)
     optimiser = torch.optim.AdamW([w for w in model.parameters() if w.requires_grad], lr=rate, fused=True)
-    fast_bf16 = choose_dtype(model.device) == torch.bfloat16
     for _ in range(STEPS):
         batch = tokens[torch.randint(len(tokens) - LENGTH, (BATCH, 1)) + torch.arange(LENGTH)]
-        with torch.autocast("cpu", torch.bfloat16, enabled=fast_bf16):
-            loss = model(input_ids=batch, labels=batch).loss
-        loss.backward()
-        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
-        optimiser.step()
-        optimiser.zero_grad()
+        descend(model, optimiser, lambda batch=batch: model(input_ids=batch, labels=batch).loss)
     return model
+
+
+def with_lora(model):
+    config = peft.LoraConfig(r=16, lora_alpha=32, target_modules="all-linear", task_type="CAUSAL_LM")
+    return peft.get_peft_model(model, config)
 
 
 def lora(model, tokenizer, text: Path, seed: int):
     torch.manual_seed(seed)
-    config = peft.LoraConfig(r=16, lora_alpha=32, target_modules="all-linear", task_type="CAUSAL_LM")
-    return fine_tune(peft.get_peft_model(model, config), tokenizer, text, seed, rate=5e-4)
+    return fine_tune(with_lora(model), tokenizer, text, seed, rate=5e-4)
+
+
+@torch.no_grad()
+def perplexity(model, tokenizer, text: Path) -> float:
+    batch = _tokens(tokenizer, text)[: BATCH * LENGTH].reshape(BATCH, LENGTH)
+    return model(input_ids=batch, labels=batch).loss.exp().item()

@@ -1,0 +1,1 @@
+"""LLMPrint's evaluation, and ours."""

@@ -1,0 +1,110 @@
+"""Tiny language models, trained from scratch on one corpus with one recipe. Only their seeds differ."""
+
+import gzip
+import random
+import re
+from functools import cached_property
+from pathlib import Path
+
+import torch
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+from transformers import AutoTokenizer, GPT2Config, GPT2LMHeadModel, PreTrainedTokenizerFast
+
+from benchmarks.harness import built, needed
+from benchmarks.lineage import derivatives
+from benchmarks.lineage.world import Suspect
+from benchmarks.lineage.zoo import Workbench, fortunes
+from modelprint.lineage.words import CATEGORIES
+
+DICTIONARY = "/usr/share/dictd/gcide.dict.dz"
+VOCABULARY, LENGTH, BATCH, RATE = 2560, 32, 32, 6e-3
+SMALL, LARGE = {"n_embd": 64, "n_layer": 2}, {"n_embd": 128, "n_layer": 3}
+DECOYS, CONTROLS = 2, 7
+
+
+class Nursery(Workbench):
+    def __init__(self, folder: Path, seed: int, small: int, large: int, steps: int, strangers: int) -> None:
+        super().__init__(folder / f"nursery-{steps}", seed)
+        self.strangers = strangers
+        self.small = [self._trained(f"small-{n}", SMALL, steps) for n in range(small)]
+        self.large = [self._trained(f"large-{n}", LARGE, 2 * steps) for n in range(large)]
+        self.bases = self.small + self.large
+
+    def panel(self, base: str, method: str) -> dict:
+        """Small models alone, so that a large stranger is stronger than every control."""
+        others = self._others(base)
+        return {
+            "controls": others[DECOYS : DECOYS + CONTROLS],
+            "decoys": others[:DECOYS] * (method == "default"),
+        }
+
+    def suspects(self, base: str) -> list[Suspect]:
+        strangers = self._others(base)[DECOYS + CONTROLS :][: self.strangers]
+        strangers += [model for model in self.large if model != base]
+        changed = [self.family(run)[number % 3] for number, run in enumerate(strangers[::3])]
+        return [*self.family(base), *(Suspect(run, "unchanged", run) for run in strangers), *changed]
+
+    def family(self, base: str) -> list[Suspect]:
+        def tuned():
+            return derivatives.fine_tune(
+                self.load(base), self.tokenizer(base), fortunes() / "people", 1, 1e-3
+            )
+
+        return [self.derived(base, "fine-tuned", tuned), self.quantised(base, base, 4), self.pruned(base, 30)]
+
+    def _others(self, base: str) -> list[str]:
+        others = [model for model in self.small if model != base]
+        return random.Random(f"{self.seed} {Path(base).name}").sample(others, len(others))
+
+    def _trained(self, name: str, shape: dict, steps: int) -> str:
+        def train(draft: Path) -> None:
+            torch.manual_seed(random.Random(name).getrandbits(32))
+            config = GPT2Config(
+                vocab_size=VOCABULARY, n_positions=128, n_head=4, bos_token_id=0, eos_token_id=0,
+                resid_pdrop=0, embd_pdrop=0, attn_pdrop=0, activation_function="gelu", **shape,
+            )  # fmt: skip
+            model = GPT2LMHeadModel(config)
+            optimiser = torch.optim.AdamW(model.parameters(), RATE, (0.9, 0.95), fused=True)
+            schedule = torch.optim.lr_scheduler.OneCycleLR(
+                optimiser, RATE, total_steps=steps, pct_start=0.1, cycle_momentum=False
+            )
+            for _ in range(steps):
+                batch = self._tokens[
+                    torch.randint(len(self._tokens) - LENGTH, (BATCH, 1)) + torch.arange(LENGTH)
+                ]
+                derivatives.descend(model, optimiser, lambda batch=batch: model(batch, labels=batch).loss)
+                schedule.step()
+            model.save_pretrained(draft)
+            self._tokenizer.save_pretrained(draft)
+
+        return str(built(self.folder / "models" / name, train))
+
+    @cached_property
+    def _text(self) -> str:
+        """The definitions and quotations, without headwords, sources and markup."""
+        text = gzip.decompress(needed(DICTIONARY, "Debian's dict-gcide").read_bytes()).decode(errors="ignore")
+        prose = re.sub(
+            r"\[[^\]]*\]|\{[^}]*\}|\\[^\\]*\\|\([^)]*\)|--.*|(?m:^\S.*)", " ", text[100_000:12_000_000]
+        )
+        return " ".join(prose.split())
+
+    @cached_property
+    def _tokenizer(self):
+        def train(draft: Path) -> None:
+            backend = Tokenizer(models.BPE())
+            backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+            backend.decoder = decoders.ByteLevel()
+            trainer = trainers.BpeTrainer(
+                vocab_size=VOCABULARY, special_tokens=["<end>"], show_progress=False,
+                initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+            )  # fmt: skip
+            # LLMPrint's words must be single tokens.
+            words = "".join(f" {word}" for words in CATEGORIES.values() for word in words[:6])
+            backend.train_from_iterator([self._text[:2_000_000], words * 300], trainer)
+            PreTrainedTokenizerFast(tokenizer_object=backend, eos_token="<end>").save_pretrained(draft)
+
+        return AutoTokenizer.from_pretrained(built(self.folder / "tokenizer", train))
+
+    @cached_property
+    def _tokens(self) -> torch.Tensor:
+        return torch.tensor(self._tokenizer(self._text, verbose=False)["input_ids"])
