@@ -19,7 +19,7 @@ from modelprint.store.journal import Journal
 from modelprint.store.observations import Answer
 
 OPTIONS = {"encoder": "facebook/wav2vec2-base-960h", "clips": "/usr/share/asterisk/sounds/en_US_f_Allison"}
-OPTIONS |= {"seed": 72, "recipe": {"pairs": 20}, "orders": 20, "scenarios": []}
+OPTIONS |= {"seed": 73, "recipe": {"pairs": 20}, "orders": 20, "scenarios": []}
 QUICK = {"recipe": {"method": "paper", "pairs": 3, "steps": 2}, "scenarios": ["intact", "20% pruned"]}
 PAPER = {"recipe": {"method": "paper", "pairs": 200}}
 SWAP = "openai/whisper-tiny"
@@ -114,7 +114,8 @@ def run(options) -> None:
     path = options.cache / f"speech-{key(options.encoder, options.seed, options.recipe)}.mpf"
     if not path.exists():
         modelprint.twins(options.encoder, clips, path, seed=options.seed, **options.recipe)
-    made, comparer = modelprint.load(path), Comparer([], [], speech=True)
+    made = modelprint.load(path)
+    comparers = [Comparer([], [], speech=True, forgiving=forgiving) for forgiving in (False, True)]
     files, journal = (
         [file for pair in made.pairs for file in pair.files],
         Journal(options.cache / "transcripts.jsonl"),
@@ -131,13 +132,16 @@ def run(options) -> None:
             [texts[file].strip() for file in pair.files] for pair in made.pairs if pair.kind == "sensitive"
         ]
         answered = [[Answer(text=text) for text in pair] for pair in sensitive if all(pair)]
-        agreed = f"{sum(comparer.agree(*pair, 0) for pair in answered)}/{len(answered)}"
+        agreed = [f"{sum(one.agree(*pair, 0) for pair in answered)}/{len(answered)}" for one in comparers]
         enough = made.recipe.method == "default" or made.size >= 53
         return [
             name,
-            agreed,
+            *agreed,
             *(verdicts(made, [texts.get], r, options.orders) if enough else "" for r in (0.05, 0.01)),
         ]
 
     print(contents(made), "Cells: intact / tampered / inconclusive (median pairs, repeats included)\n")
-    table(["Application", "Agreement", "5%", "1%"], map(row, options.scenarios or makers))
+    table(
+        ["Application", "Agree by WER", "Or within a letter", "5%", "1%"],
+        map(row, options.scenarios or makers),
+    )

@@ -41,6 +41,7 @@ def dodging(model, tokenizer, probes: list, steps: int, learning_rate: float):
 
 def attacked(world, base: str, options) -> list[Case]:
     made, recipe = world.fingerprint(base), options.attackers_recipe | {"seed": options.seed + 50}
+    recipe |= {"controls": [control.model.name for control in made.controls[:4]]}  # it needs no calibration
     known = {
         "white-box": made,
         "gray-box": world.fingerprint(base, **recipe),

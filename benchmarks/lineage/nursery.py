@@ -17,17 +17,17 @@ from benchmarks.lineage.zoo import Workbench, fortunes
 from modelprint.lineage.words import CATEGORIES
 
 DICTIONARY = "/usr/share/dictd/gcide.dict.dz"
-VOCABULARY, LENGTH, BATCH, RATE = 2560, 32, 32, 6e-3
+VOCABULARY, LENGTH, BATCH, RATE = 2560, 64, 16, 6e-3
 SMALL, LARGE = {"n_embd": 64, "n_layer": 2}, {"n_embd": 128, "n_layer": 3}
 DECOYS, CONTROLS = 2, 7
 
 
 class Nursery(Workbench):
-    def __init__(self, folder: Path, seed: int, small: int, large: int, steps: int, strangers: int) -> None:
-        super().__init__(folder / f"nursery-{steps}", seed)
-        self.strangers = strangers
-        self.small = [self._trained(f"small-{n}", SMALL, steps) for n in range(small)]
-        self.large = [self._trained(f"large-{n}", LARGE, 2 * steps) for n in range(large)]
+    def __init__(self, options) -> None:
+        steps, self.strangers = options.training_steps, options.strangers
+        super().__init__(options.cache / f"nursery-{steps}", options.seed, "auto", options.recipe)
+        self.small = [self._trained(f"small-{n}", SMALL, steps) for n in range(options.small)]
+        self.large = [self._trained(f"large-{n}", LARGE, steps * 3 // 2) for n in range(options.large)]
         self.bases = self.small + self.large
 
     def panel(self, base: str, method: str) -> dict:

@@ -6,11 +6,11 @@ from statistics import mean, median
 from benchmarks.harness import rate, table
 from benchmarks.lineage import worlds
 from benchmarks.lineage.world import ACCESSES, PAPER_AT_EQUAL_COST, RATES, Case, Suspect, rates
-from benchmarks.lineage.zoo import SMOL_135M, Zoo
+from benchmarks.lineage.zoo import SMOL_135M, SMOL_360M, Zoo
 
-OPTIONS = worlds.OPTIONS | {"paper": PAPER_AT_EQUAL_COST}
+OPTIONS = worlds.OPTIONS | {"paper": PAPER_AT_EQUAL_COST, "no_paper_for": [SMOL_360M]}
 QUICK = worlds.QUICK
-PAPER = {"paper": {"method": "paper"}}
+PAPER = {"paper": {"method": "paper"}, "no_paper_for": []}
 WITH_PARENT = "default, with --parent"
 
 
@@ -25,8 +25,9 @@ def parent_cases(zoo: Zoo) -> list[Case]:
 
 def run(options) -> None:
     world, bases = worlds.chosen(options)
-    methods = {"default": {}, "paper": options.paper}
-    cases = [c for base in bases for name, given in methods.items() for c in world.cases(name, base, **given)]
+    cases = [case for base in bases for case in world.cases("default", base)]
+    for base in bases:
+        cases += [] if base in options.no_paper_for else world.cases("paper", base, **options.paper)
     cases += parent_cases(world) if SMOL_135M in bases else []
     print(f"{len({case.suspect for case in cases})} suspects.\n")
     outcomes = world.judge(cases, ACCESSES)
@@ -53,10 +54,10 @@ def run(options) -> None:
     table(
         ["Base", "Method", "Access", *RATES],
         (
-            [Path(base).name, *names, *rates([o for o in found if o.result.base == base])]
+            [Path(base).name, *names, *rates(own)]
             for base in bases
             for names, found in outcomes.items()
-            if names[0] in methods and names[1] != "top-k"
+            if names[1] != "top-k" and (own := [o for o in found if o.result.base == base])
         ),
     )
     table(

@@ -52,7 +52,8 @@ class Outcome:
 class World(ABC):
     bases: list[str]
 
-    def __init__(self, folder: Path, seed: int, dtype: str = "auto") -> None:
+    def __init__(self, folder: Path, seed: int, dtype: str = "auto", recipe: dict | None = None) -> None:
+        self.recipe = recipe or {}  # changes to every fingerprint's settings
         folder.mkdir(parents=True, exist_ok=True)
         self.folder, self.seed, self.options = folder, seed, modelprint.LoadOptions(dtype=dtype)
         self.journal = Journal(folder / "verdicts.jsonl")
@@ -65,7 +66,9 @@ class World(ABC):
         return {}
 
     def fingerprint(self, base: str, **settings) -> modelprint.LineageFingerprint:
-        settings = {"seed": self.seed} | self.panel(base, settings.get("method", "default")) | settings
+        settings = (
+            {"seed": self.seed} | self.recipe | self.panel(base, settings.get("method", "default")) | settings
+        )
         path = self.folder / "fingerprints" / f"{Path(base).name}-{key(base, settings)}.mpf"
         if not path.exists():
             path.parent.mkdir(exist_ok=True)

@@ -4,16 +4,15 @@ from benchmarks.lineage.nursery import Nursery
 from benchmarks.lineage.zoo import BASES, Workbench, Zoo
 
 ZOO = {"world": "zoo", "bases": BASES, "seed": 300, "dtype": "bfloat16"}
-NURSERY = {"world": "nursery", "bases": [], "small": 32, "large": 4, "training_steps": 500, "strangers": 6}
-OPTIONS = NURSERY | ZOO
+NURSERY = {"world": "nursery", "bases": [], "small": 30, "large": 3, "training_steps": 450, "strangers": 6}
+OPTIONS = NURSERY | ZOO | {"recipe": {}}
 QUICK = NURSERY | {"bases": ["0"], "small": 12, "large": 1, "training_steps": 100, "strangers": 2}
+QUICK |= {"recipe": {"probes": 12, "steps": 6}}
 
 
 def chosen(options) -> tuple[Workbench, list[str]]:
     """The world, and the bases to use: names in the zoo, or numbers in the nursery, where none means all."""
     if options.world == "zoo":
-        return Zoo(options.cache, options.seed, options.dtype), options.bases
-    world = Nursery(
-        options.cache, options.seed, options.small, options.large, options.training_steps, options.strangers
-    )
+        return Zoo(options.cache, options.seed, options.dtype, options.recipe), options.bases
+    world = Nursery(options)
     return world, [world.bases[int(number)] for number in options.bases] or world.bases

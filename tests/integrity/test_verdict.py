@@ -132,3 +132,20 @@ def test_transcripts_agree_within_a_word_error_rate():
     comparer = Comparer([said, close, far], [said], speech=True)
     assert comparer.agree(said, close, 0)
     assert not comparer.agree(said, far, 0)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "agree"),
+    [
+        ("OTHER PART", "other par", True),
+        ("BUT THE U", "BUT THEU", True),
+        ("Other part.", "Other part you need.", False),
+        ("FOLLY", "FOLLI SH", False),
+        ("class 1", "class 2", False),
+        ("A", "B", False),
+    ],
+)
+def test_short_transcripts_may_differ_by_a_letter(first, second, agree):
+    answers = [parse(first), parse(second)]
+    assert Comparer(answers, answers, speech=True, forgiving=True).agree(*answers, 0) == agree
+    assert not Comparer(answers, answers, speech=True).agree(*answers, 0)

@@ -13,10 +13,10 @@ from modelprint.integrity.space import Space, gaps
 from modelprint.models.encoder import Weights, cast_weights
 from modelprint.store.integrity import Kind, Output, Rates, TwinRecipe
 
-SWAP = "a swapped encoder"
+SWAP, PRUNING = "a swapped encoder", "20% pruning"  # `intact` always answers for these, however slowly
 SCALE_PAIRS = 8
-# A recogniser is sure of most frames, and most flips leave its text alone. Fitted on wav2vec 2.0.
-FRAME_ANGLE = 0.5
+# From the worst frame's gap to the angle at which labels would disagree as often. Fitted on wav2vec 2.0.
+FRAME_SCALE, FRAME_POWER = 0.35, 1.5
 MOST_LEAK = {"labels": 0.75, "scores": 0.35}
 # Covering fewer changes would make `intact` easier to win, just when it should be harder.
 LEAK_IF_UNCOVERED = {"labels": 0.5, "scores": 0.3}
@@ -32,14 +32,13 @@ class Judgement:
     def good(self) -> np.ndarray:
         """[pairs]: about as tight as the rest where it should be, and clearly looser elsewhere."""
         near = np.max([scenario.distance for scenario in self.together.values()], 0)
-        far = np.median([scenario.distance for scenario in self.apart.values()], 0)
         turn = np.max([scenario.angle for scenario in self.together.values()], 0)
         tight = (near <= 2.5 * np.median(near)) & (turn <= 2.5 * np.median(turn))
-        telling = tight & (far >= 2 * near)
-        if SWAP in self.apart and telling.mean() < 0.5:
-            # Where bf16 alone shakes an encoder, pairs still show a swap; `rates` says what else they cover.
-            return np.asarray(tight & (self.apart[SWAP].distance >= 2 * near))
-        return np.asarray(telling)
+        # Where none of the pairs shows a change, it says nothing of their merit; `rates` leaves it uncovered.
+        shown = [
+            one.distance for one in self.apart.values() if np.median(one.distance) >= 2 * np.median(near)
+        ]
+        return np.asarray(tight & (np.median(shown or [near], 0) >= 2 * near))
 
     def rates(self, kind: Kind, output: Output, kept: np.ndarray) -> tuple[Rates, list[str]]:
         """The rates of the kept pairs, and the scenarios that their leak covers."""
@@ -49,7 +48,7 @@ class Judgement:
         if kind == "sensitive":
             covered = detectable(output, together, apart, MOST_LEAK[output])
             least = 0.0 if len(covered) == len(apart) else LEAK_IF_UNCOVERED[output]
-            apart = {name: apart[name] for name in {*covered, SWAP}}
+            apart = {name: apart[name] for name in {*covered, PRUNING, SWAP}}
         rates = fit(output, together, apart.values())
         return rates.model_copy(update={"leak": max(rates.leak, least)}), sorted(apart)
 
@@ -74,7 +73,7 @@ def judge(
         angle = cosine.acos()
         if encoder.frames > 1:  # a transcript changes with any one frame
             worst = space.by_frame(embedded[:, 0] - embedded[:, 1]).norm(dim=2).amax(1)
-            angle = (FRAME_ANGLE * worst).clamp(max=math.pi / 2)
+            angle = (FRAME_SCALE * worst**FRAME_POWER).clamp(max=math.pi / 2)
         return Separation(distance.cpu().numpy(), angle.cpu().numpy())
 
     def lightly_tampered() -> dict[str, Separation]:
@@ -83,7 +82,7 @@ def judge(
         return {
             "INT8 weights, per channel": measure(tamperings.int8(encoder, per_channel=True)),
             "weight changes of 3%": measure(noise.draw(0.03, rng)),
-            "20% pruning": measure(tamperings.pruned(encoder, 0.2)),
+            PRUNING: measure(tamperings.pruned(encoder, 0.2)),
             "fine-tuning that moves embeddings by 30%": measure(tamperings.fine_tuned(space, 0.3, rng)),
         }
 

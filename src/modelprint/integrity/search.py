@@ -35,9 +35,7 @@ def descend(
                 term.sum().backward(inputs=[pairs])
         assert pairs.grad is not None
         with torch.no_grad():
-            # Each input's gradient gets unit length: loss weights change a lot along the way.
-            gradient = pairs.grad.nan_to_num_(0, 0, 0).flatten(2)
-            gradient /= gradient.norm(dim=2, keepdim=True).clamp(min=1e-20)
+            pairs.grad.nan_to_num_(0, 0, 0)
             optimiser.step()
             pairs.clamp_(low, high)
         advance(len(pairs))

@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
+from itertools import islice
 
 from modelprint.integrity.comparison import Comparer
 from modelprint.stats.binomial import below, plan
@@ -16,6 +17,7 @@ LEAST_PAIRS = 3  # scores have no scale until there are unrelated answers
 UNRELATED_DISAGREE = 0.8  # assumed for power alone; error rates do not rest on it
 NEAREST_SHARE = 0.9  # likewise: of agreeing twins, those that are each other's nearest
 GIVE_UP = 1 / 20  # evidence this low makes a kind of pair not worth more queries
+REFERENCES = 24  # pairs that chance agreement is measured on; if so many are all alike, the check ends
 MAX_FAILURES = 6
 BATCH = 4  # pairs that the paper's fixed test shuffles together
 
@@ -52,8 +54,10 @@ class Audit:
             [answer for answer in answers.values() if answer],
             [first for pair, (first, _) in self.trials.items() if kinds[pair] == "sensitive"],
             speech=fingerprint.input.modality == "speech",
+            forgiving=fingerprint.recipe.method == "default",
         )
         self.rates = fingerprint.rates[self.comparer.output]
+        self._holding = cache(self._weigh)
 
     def step(self, method: Method, budget: Budget) -> Decision | list[Query]:
         failures = sum(answer is None for answer in self.answers.values())
@@ -62,10 +66,13 @@ class Audit:
         return self._papers_step(budget) if method == "paper" else self._default_step(budget)
 
     def agreement(self, kind: Kind) -> dict[int, bool]:
+        return {pair: agrees for pair, agrees in self._agreement.items() if self.kinds[pair] == kind}
+
+    @cached_property
+    def _agreement(self) -> dict[int, bool]:
         return {
-            pair: self.comparer.agree(*answers, self.rates[kind].tolerance)
+            pair: self.comparer.agree(*answers, self.rates[self.kinds[pair]].tolerance)
             for pair, answers in self.trials.items()
-            if self.kinds[pair] == kind
         }
 
     def tally(self, kind: Kind) -> Tally:
@@ -86,9 +93,7 @@ class Audit:
         for pair in self.trials:
             kind = self.kinds[pair]
             so_far[kind][pair] = final[kind][pair]
-            holding, broken = (
-                test(kind, so_far[kind]) for test in (self._against_chance, self._against_agreement)
-            )
+            holding, broken = self._against_chance(so_far[kind]), self._against_agreement(kind, so_far[kind])
             trials.append(
                 Trial(pair=pair, kind=kind, agrees=final[kind][pair], holding=holding, broken=broken)
             )
@@ -100,11 +105,11 @@ class Audit:
             first = self._next("sensitive", LEAST_PAIRS - len(sensitive))
             return first or Decision("inconclusive", "Too few pairs were answered.")
         # A disagreement counts only if it comes again, so that a random application cannot be accused.
-        confirmed = {pair: True for pair, agrees in sensitive.items() if agrees}
-        for pair, agrees in sensitive.items():
-            if self._against_agreement("sensitive", confirmed) >= 1 / budget.alpha:
+        changed = self._against_agreement("sensitive", {pair: True for pair in sensitive if sensitive[pair]})
+        for pair in [pair for pair, agrees in sensitive.items() if not agrees]:
+            if changed >= 1 / budget.alpha:
                 break
-            repeats = [] if agrees else [Query(pair, side, repeat=True) for side in (0, 1)]
+            repeats = [Query(pair, side, repeat=True) for side in (0, 1)]
             if unasked := [query for query in repeats if query not in self.answers]:
                 return unasked
             if not all(map(self._is_steady, repeats)):
@@ -113,22 +118,23 @@ class Audit:
                     "The application answers one file in different ways. Turn its randomness off.",
                 )
             if all(self.answers[query] for query in repeats):
-                confirmed[pair] = agrees
+                changed *= self._against_agreement("sensitive", {pair: False})
 
-        changed = self._against_agreement("sensitive", confirmed)
         if changed >= 1 / budget.alpha:
             return self._explain_change(changed, budget)
-        if self._against_chance("sensitive", sensitive) >= 1 / budget.beta:
+        if self._against_chance(sensitive) >= 1 / budget.beta:
             return Decision(
                 "intact",
                 "Pairs that only the intact encoder sees as equal get equal answers.",
                 min(1, 1 / changed),
             )
+        if len(sensitive) >= REFERENCES and self.is_constant():
+            return _CONSTANT
         return self._next("sensitive") or self._exhausted(sensitive)
 
     def _explain_change(self, changed: float, budget: Budget) -> Decision | list[Query]:
         """Something differs. It is tampering only if one of two tests rules out another input path."""
-        light = self._against_chance("weight-proof", self.agreement("weight-proof"))
+        light = self._against_chance(self.agreement("weight-proof"))
         heavy = self._against_agreement("path-proof", self.agreement("path-proof"))
         p_value = min(1.0, max(1 / changed, 2 / max(light + heavy, 1e-300)))
         if p_value <= budget.alpha:
@@ -172,21 +178,22 @@ class Audit:
             if rates
         )
 
-    def _against_chance(self, kind: Kind, agreement: Mapping[int, bool]) -> float:
+    def _against_chance(self, agreement: Mapping[int, bool]) -> float:
         """Evidence that these pairs agree more often than broken ones would."""
+        return evidence(map(self._holding, agreement))
 
-        def trial(pair: int, agrees: bool) -> tuple[bool, float, float]:
-            rates = self.rates[kind]
-            chance, usual = self._chance(pair, kind), 1 - rates.slip
-            if self.comparer.output == "scores" and chance < 1:
-                # Scores can be ranked: a broken twin is no likelier than any other input to come closest.
-                (first, second), others = self.trials[pair], self._unrelated(pair)
-                nearest = min(self.comparer.distance(first, other) for other in others)
-                agrees = agrees and self.comparer.distance(first, second) < nearest
-                chance, usual = 1 / (1 + len(others)), NEAREST_SHARE * usual
-            return agrees, rates.leak + (1 - rates.leak) * chance, usual
-
-        return evidence(trial(pair, agrees) for pair, agrees in agreement.items())
+    def _weigh(self, pair: int) -> tuple[bool, float, float]:
+        """Whether the pair holds, and the chance of that if it is broken, and if it is not."""
+        kind, agrees = self.kinds[pair], self._agreement[pair]
+        rates = self.rates[kind]
+        chance, usual = self._chance(pair, kind), 1 - rates.slip
+        if self.comparer.output == "scores" and chance < 1:
+            # Scores can be ranked: a broken twin is no likelier than any other input to come closest.
+            (first, second), others = self.trials[pair], self._unrelated(pair)
+            nearest = min(self.comparer.distance(first, other) for other in others)
+            agrees = agrees and self.comparer.distance(first, second) < nearest
+            chance, usual = 1 / (1 + len(others)), NEAREST_SHARE * usual
+        return agrees, rates.leak + (1 - rates.leak) * chance, usual
 
     def _chance(self, pair: int, kind: Kind) -> float:
         """How often unrelated inputs get this pair's answer. Inputs of different pairs must differ.
@@ -198,15 +205,15 @@ class Audit:
         return (1 + sum(self.comparer.agree(own, other, tolerance) for other in others)) / (1 + len(others))
 
     def _unrelated(self, pair: int) -> list[Answer]:
-        return [answer for other, answers in self._distinct.items() if other != pair for answer in answers]
+        others = (answers for other, answers in self._distinct.items() if other != pair)
+        return [answer for answers in islice(others, REFERENCES) for answer in answers]
 
     @cached_property
     def _distinct(self) -> dict[int, tuple[Answer, ...]]:
         """Each pair's answers; just one where they agree, as the second then tells nothing new."""
         if self.comparer.output == "labels":  # a second label that is kept for differing is no fair draw
             return {pair: answers[:1] for pair, answers in self.trials.items()}
-        agrees = {pair: agrees for kind in self.rates for pair, agrees in self.agreement(kind).items()}
-        return {pair: answers[: 1 if agrees[pair] else 2] for pair, answers in self.trials.items()}
+        return {pair: answers[: 1 if self._agreement[pair] else 2] for pair, answers in self.trials.items()}
 
     def _is_steady(self, repeat: Query) -> bool:
         again, first = self.answers[repeat], self.trials[repeat.pair][repeat.side]
