@@ -1,10 +1,15 @@
 """The same jobs on one Ray worker and on two, each with one thread. Nothing else should be running."""
 
+import os
+import time
+from unittest.mock import patch
+
 import ray
 
 import modelprint
-from benchmarks.harness import needed, seconds, table
+from benchmarks.harness import needed, table
 from benchmarks.lineage.zoo import DISTILGPT2, GPT2, SMOL_135M
+from modelprint.workers.cluster import connect
 
 OPTIONS = {
     "seed": 7,
@@ -43,20 +48,12 @@ def on(workers: int, options) -> dict[str, tuple[float, str]]:
         )
         return f"{pairs.size} pairs, {hash(tuple(pairs.pairs)) % 16**6:06x}"
 
-    ray.init(
-        "local",
-        num_cpus=workers,
-        _node_ip_address="127.0.0.1",
-        include_dashboard=False,
-        logging_level="error",
-    )
-    try:
+    with patch.dict(os.environ, RAY_OVERRIDE_RESOURCES=f'{{"CPU": {workers}}}'), connect("local", 1) as first:
+        ray.kill(*first.actors)  # the cluster stays, and each job hires its own workers
         for job in (fingerprint, scan, twins):
             if job.__name__ in options.jobs:
-                said = []
-                found[job.__name__] = seconds(lambda job=job, said=said: said.append(job())), said[0]
-    finally:
-        ray.shutdown()
+                start, said = time.perf_counter(), job()
+                found[job.__name__] = time.perf_counter() - start, said
     return found
 
 

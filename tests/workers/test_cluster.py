@@ -57,7 +57,8 @@ def test_a_sweep_gives_the_same_rows(cluster, folders, tiny_file):
     rows = modelprint.scan(tiny_file, targets, alpha=0.05, **cluster)
     assert [row.verdict for row in rows] == ["derived", "not-detected", "error"]
     for row, own in zip(rows, modelprint.scan(tiny_file, targets, alpha=0.05), strict=True):
-        assert row.model_dump() == pytest.approx(own.model_dump(), rel=1e-3)
+        assert (row.target, row.reason, row.queries) == (own.target, own.reason, own.queries)
+        assert (row.p_value or 0) == pytest.approx(own.p_value or 0, rel=1e-3)
 
 
 def test_twins_are_the_same(cluster, tmp_path):

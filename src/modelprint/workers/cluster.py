@@ -98,6 +98,8 @@ def connect(address: str, wanted: int | None) -> Iterator[Workers]:
 
         if not ray.is_initialized():
             own = {"_node_ip_address": "127.0.0.1", "include_dashboard": False} if local else {}
+            if local:  # that variable is read on import, which may be long past
+                stack.enter_context(patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
             try:
                 ray.init(address, log_to_driver=False, logging_level="error", **own)
             except (ConnectionError, ValueError) as error:
