@@ -1,4 +1,5 @@
 import io
+import json
 
 import numpy as np
 import pytest
@@ -73,3 +74,19 @@ def test_a_language_model_is_not_an_encoder(folders, refused, tmp_path):
     assert "neither images nor" in refused(
         "twins", folders["base"], "--samples", tmp_path, "-o", tmp_path / "a.mpf"
     )
+
+
+@pytest.mark.parametrize("architecture", ["test_resnet", "test_vit"])
+def test_a_timm_checkpoint_sees_a_saved_file_as_timm_does(architecture, tmp_path):
+    timm = pytest.importorskip("timm")
+    model = timm.create_model(architecture).eval()
+    timm.models._hub.save_for_hf(model, tmp_path, safe_serialization=True)
+    config = json.loads((tmp_path / "config.json").read_text())
+    config.pop("model_args", None)  # published checkpoints have none, and transformers trips over them
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
+    with open_encoder(tmp_path, Preprocessing(), LoadOptions("cpu")) as encoder:
+        picture = media.to_image(torch.rand(3, encoder.spec.size, encoder.spec.size).numpy())
+        views = encoder.embed(torch.tensor(media.from_image(picture))[None], encoder.weights)
+    theirs = model.forward_head(model.forward_features(transform(picture)[None]), pre_logits=True)
+    assert any(torch.allclose(view, theirs, atol=1e-4) for view in views)

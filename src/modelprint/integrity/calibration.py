@@ -14,6 +14,8 @@ from modelprint.models.encoder import Weights, cast_weights
 from modelprint.store.integrity import Kind, Output, Rates, TwinRecipe
 
 SWAP, PRUNING = "a swapped encoder", "20% pruning"  # `intact` always answers for these, however slowly
+# The search knows this change exactly, and widens its gap partly in directions that trained heads ignore.
+AIMED, AIMED_SHARE = "INT8 weights, per channel", 0.6
 SCALE_PAIRS = 8
 # From the worst frame's gap to the angle at which labels would disagree as often. Fitted on wav2vec 2.0.
 FRAME_SCALE, FRAME_POWER = 0.35, 1.5
@@ -45,7 +47,10 @@ class Judgement:
         together = [scenario[kept] for scenario in self.together.values()]
         apart = {name: scenario[kept] for name, scenario in self.apart.items()}
         least = 0.0
+        if kind == "weight-proof":  # their slip bounds no error, and the usual one gives the most power
+            together = [sorted(together, key=lambda scenario: scenario.angle.mean())[len(together) // 2]]
         if kind == "sensitive":
+            apart[AIMED] = Separation(apart[AIMED].distance, AIMED_SHARE * apart[AIMED].angle)
             covered = detectable(output, together, apart, MOST_LEAK[output])
             least = 0.0 if len(covered) == len(apart) else LEAK_IF_UNCOVERED[output]
             apart = {name: apart[name] for name in {*covered, PRUNING, SWAP}}
@@ -80,7 +85,7 @@ def judge(
         rng = np.random.default_rng(seed)
         noise = tamperings.Noise(encoder, encoder.weights, rng)
         return {
-            "INT8 weights, per channel": measure(tamperings.int8(encoder, per_channel=True)),
+            AIMED: measure(tamperings.int8(encoder, per_channel=True)),
             "weight changes of 3%": measure(noise.draw(0.03, rng)),
             PRUNING: measure(tamperings.pruned(encoder, 0.2)),
             "fine-tuning that moves embeddings by 30%": measure(tamperings.fine_tuned(space, 0.3, rng)),
