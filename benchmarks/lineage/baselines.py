@@ -9,7 +9,7 @@ import modelprint
 from benchmarks.harness import rate, table
 from benchmarks.lineage import variants, worlds
 from benchmarks.lineage.world import PAPER_AT_EQUAL_COST, RATES, rates
-from benchmarks.lineage.zoo import GPT2, SMOL_135M, quotations
+from benchmarks.lineage.zoo import GPT2, quotations
 from modelprint.lineage.objectives import log_probability
 from modelprint.models.loading import resolve
 from modelprint.store.lineage import Probe
@@ -17,7 +17,7 @@ from modelprint.store.lineage import Probe
 # TRAP's three digits must be one token, as they are for GPT-2.
 OPTIONS = worlds.OPTIONS | {
     "paper": PAPER_AT_EQUAL_COST,
-    "bases": [GPT2, SMOL_135M],
+    "bases": [GPT2],
     "searched_bases": [GPT2],
 }
 QUICK = worlds.QUICK

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
-from transformers import AutoTokenizer, GPT2Config, GPT2LMHeadModel, PreTrainedTokenizerFast
+from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 
 from benchmarks.harness import built, needed
 from benchmarks.lineage import derivatives
@@ -17,17 +17,20 @@ from benchmarks.lineage.zoo import Workbench, fortunes
 from modelprint.lineage.words import CATEGORIES
 
 DICTIONARY = "/usr/share/dictd/gcide.dict.dz"
-VOCABULARY, LENGTH, BATCH, RATE = 2560, 64, 16, 6e-3
-SMALL, LARGE = {"n_embd": 64, "n_layer": 2}, {"n_embd": 128, "n_layer": 3}
+VOCABULARY, LENGTH, BATCH, RATE = 2560, 64, 16, 1e-2
+SMALL = {"hidden_size": 64, "intermediate_size": 128, "num_hidden_layers": 2}
+LARGE = {"hidden_size": 128, "intermediate_size": 256, "num_hidden_layers": 3}
 DECOYS, CONTROLS = 2, 7
 
 
 class Nursery(Workbench):
     def __init__(self, options) -> None:
-        steps, self.strangers = options.training_steps, options.strangers
-        super().__init__(options.cache / f"nursery-{steps}", options.seed, "auto", options.recipe)
+        steps, self.strangers, self.letters = options.training_steps, options.strangers, options.letters
+        super().__init__(
+            options.cache / f"nursery-{steps}-{self.letters}", options.seed, "auto", options.recipe
+        )
         self.small = [self._trained(f"small-{n}", SMALL, steps) for n in range(options.small)]
-        self.large = [self._trained(f"large-{n}", LARGE, steps * 3 // 2) for n in range(options.large)]
+        self.large = [self._trained(f"large-{n}", LARGE, steps) for n in range(options.large)]
         self.bases = self.small + self.large
 
     def panel(self, base: str, method: str) -> dict:
@@ -47,7 +50,7 @@ class Nursery(Workbench):
     def family(self, base: str) -> list[Suspect]:
         def tuned():
             return derivatives.fine_tune(
-                self.load(base), self.tokenizer(base), fortunes() / "people", 1, 1e-3
+                self.load(base), self.tokenizer(base), fortunes() / "people", 1, 3e-4
             )
 
         return [self.derived(base, "fine-tuned", tuned), self.quantised(base, base, 4), self.pruned(base, 30)]
@@ -59,11 +62,8 @@ class Nursery(Workbench):
     def _trained(self, name: str, shape: dict, steps: int) -> str:
         def train(draft: Path) -> None:
             torch.manual_seed(random.Random(name).getrandbits(32))
-            config = GPT2Config(
-                vocab_size=VOCABULARY, n_positions=128, n_head=4, bos_token_id=0, eos_token_id=0,
-                resid_pdrop=0, embd_pdrop=0, attn_pdrop=0, activation_function="gelu", **shape,
-            )  # fmt: skip
-            model = GPT2LMHeadModel(config)
+            config = LlamaConfig(vocab_size=VOCABULARY, num_attention_heads=4, eos_token_id=0, **shape)
+            model = LlamaForCausalLM(config)
             optimiser = torch.optim.AdamW(model.parameters(), RATE, (0.9, 0.95), fused=True)
             schedule = torch.optim.lr_scheduler.OneCycleLR(
                 optimiser, RATE, total_steps=steps, pct_start=0.1, cycle_momentum=False
@@ -84,7 +84,7 @@ class Nursery(Workbench):
         """The definitions and quotations, without headwords, sources and markup."""
         text = gzip.decompress(needed(DICTIONARY, "Debian's dict-gcide").read_bytes()).decode(errors="ignore")
         prose = re.sub(
-            r"\[[^\]]*\]|\{[^}]*\}|\\[^\\]*\\|\([^)]*\)|--.*|(?m:^\S.*)", " ", text[100_000:12_000_000]
+            r"\[[^\]]*\]|\{[^}]*\}|\\[^\\]*\\|\([^)]*\)|--.*|(?m:^\S.*)", " ", text[100_000:4_000_000]
         )
         return " ".join(prose.split())
 
@@ -107,4 +107,4 @@ class Nursery(Workbench):
 
     @cached_property
     def _tokens(self) -> torch.Tensor:
-        return torch.tensor(self._tokenizer(self._text, verbose=False)["input_ids"])
+        return torch.tensor(self._tokenizer(self._text[: self.letters], verbose=False)["input_ids"])

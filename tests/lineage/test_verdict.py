@@ -143,3 +143,14 @@ def test_a_short_refusal_of_most_probes_clears_nobody():
     refusal = Observation(positive=0, negative=0, likeliest="Sorry")
     answers = [refusal if index % 5 else one for index, one in enumerate(seen(0.003))]
     assert judge(answers + WORKING).verdict == "inconclusive"
+
+
+def test_a_taste_for_the_words_of_a_weak_fingerprint_is_no_evidence():
+    weak = made().model_copy(
+        update={
+            "base": Reference(model=made().base.model, responses=responses(0.006)),
+            "quantised": responses(0.006),
+        }
+    )
+    assert judge(seen(0.002) + WORKING, weak).verdict != "derived"
+    assert judge(seen(0.006) + WORKING, weak).verdict == "derived"

@@ -8,6 +8,9 @@ from modelprint.lineage.scores import LEAST_GAP, Scorer, by_run, least_spread
 from modelprint.stats.prediction import Null
 from modelprint.store.lineage import Rule
 
+# However small the gap, a stranger's mere taste for the probes' words can raise its score by thrice this.
+TASTE_SPREAD = 0.15
+
 
 @dataclass(frozen=True)
 class Calibration:
@@ -34,7 +37,8 @@ def calibrate(scorer: Scorer, rule: Rule, share: float = 1.0) -> Calibration:
     base, controls = float(scorer.of_base().mean()), scorer.of_controls().mean(1).tolist()
     runs = by_run(fingerprint, controls)
     gap = max(base - float(np.mean(runs)), LEAST_GAP)
-    strangers = Null.from_sample(runs, gap * least_spread(rule, count))
+    narrowest = max(gap * least_spread(rule, count), TASTE_SPREAD * (scorer.method == "default"))
+    strangers = Null.from_sample(runs, narrowest)
     threshold = strangers.bound(alpha)
     parent = siblings = None
     if scorer.method == "paper":
