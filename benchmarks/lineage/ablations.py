@@ -6,9 +6,7 @@ from benchmarks.lineage.world import PAPER_AT_EQUAL_COST, RATES, rates
 from modelprint.lineage.objectives import llmprint_loss, log_probability
 
 OPTIONS = (
-    worlds.OPTIONS
-    | worlds.NURSERY
-    | {"bases": ["30", "31", "32"], "paper": PAPER_AT_EQUAL_COST | {"steps": 30}}
+    worlds.OPTIONS | worlds.NURSERY | {"bases": ["30", "31"], "paper": PAPER_AT_EQUAL_COST | {"steps": 30}}
 )
 OPTIONS |= {"sharing": "EleutherAI/pythia-160m"}  # a model with another tokenizer
 QUICK = worlds.QUICK | {"paper": PAPER_AT_EQUAL_COST | {"steps": 3, "probes": 20}}

@@ -7,8 +7,8 @@ from benchmarks.lineage import derivatives, worlds
 from benchmarks.lineage.world import Case, Suspect
 from benchmarks.lineage.zoo import SMOL_135M, fortunes
 
-OPTIONS = worlds.OPTIONS | {"bases": [SMOL_135M], "victims": 5, "attack_steps": 30, "attack_rate": 5e-4}
-OPTIONS |= {"attackers_recipe": {"probes": 60, "steps": 4}, "rates": ["3e-4", "1e-3", "3e-3"]}
+OPTIONS = worlds.OPTIONS | {"bases": [SMOL_135M], "victims": 4, "attack_steps": 30, "attack_rate": 5e-4}
+OPTIONS |= {"attackers_recipe": {"probes": 48, "steps": 3}, "rates": ["3e-4", "1e-3", "3e-3"]}
 QUICK = worlds.QUICK | {
     "victims": 2,
     "attackers_recipe": {"steps": 2},

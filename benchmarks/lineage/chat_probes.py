@@ -21,7 +21,7 @@ from modelprint.models.language import LanguageModel
 from modelprint.models.loading import resolve
 from modelprint.store.lineage import SearchSettings
 
-OPTIONS = {"seed": 300, "probes": 12, "steps": 16, "screening": 12, "residual": 1}
+OPTIONS = {"seed": 300, "probes": 8, "steps": 14, "screening": 12, "residual": 1}
 QUICK = {"probes": 4, "steps": 2, "screening": 2, "residual": 0}
 BASE, STRANGER = f"{SMOL_135M}-Instruct", f"{SMOL_360M}-Instruct"
 PERSONAS = ["You are a helpful assistant.", "Answer briefly, as the help desk of a bank."]

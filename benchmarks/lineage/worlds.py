@@ -7,8 +7,8 @@ ZOO = {"world": "zoo", "bases": BASES, "seed": 300, "dtype": "bfloat16"}
 NURSERY = {"world": "nursery", "bases": [], "small": 30, "large": 4, "training_steps": 350, "strangers": 6}
 NURSERY |= {"letters": 35_000}  # of the corpus; on much more, such small models hold no firm opinion
 OPTIONS = NURSERY | ZOO | {"recipe": {}}
-QUICK = NURSERY | {"bases": ["0"], "small": 12, "large": 1, "training_steps": 150, "strangers": 2}
-QUICK |= {"recipe": {"probes": 12, "steps": 6}}
+QUICK = NURSERY | {"bases": ["0"], "small": 11, "large": 1, "training_steps": 120, "strangers": 2}
+QUICK |= {"recipe": {"probes": 10, "steps": 4}}
 
 
 def chosen(options) -> tuple[Workbench, list[str]]:

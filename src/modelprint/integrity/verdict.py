@@ -1,6 +1,6 @@
 """The verdict, or the next files to send: a pure function of a fingerprint and the answers so far."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import islice
@@ -16,6 +16,7 @@ from modelprint.store.schema import Method
 LEAST_PAIRS = 3  # scores have no scale until there are unrelated answers
 UNRELATED_DISAGREE = 0.8  # assumed for power alone; error rates do not rest on it
 NEAREST_SHARE = 0.9  # likewise: of agreeing twins, those that are each other's nearest
+SCALE_DOUBT = 2.0  # over the number of answers that set the scale
 GIVE_UP = 1 / 20  # evidence this low makes a kind of pair not worth more queries
 REFERENCES = 24  # pairs that chance agreement is measured on; if so many are all alike, the check ends
 MAX_FAILURES = 6
@@ -50,9 +51,11 @@ class Audit:
             for pair in dict.fromkeys(query.pair for query in answers)
             if (first := answers.get(Query(pair, 0))) and (second := answers.get(Query(pair, 1)))
         }
+        unrelated = [first for pair, (first, _) in self.trials.items() if kinds[pair] == "sensitive"]
+        self._scaling = max(1, len(unrelated))
         self.comparer = Comparer(
             [answer for answer in answers.values() if answer],
-            [first for pair, (first, _) in self.trials.items() if kinds[pair] == "sensitive"],
+            unrelated,
             speech=fingerprint.input.modality == "speech",
             forgiving=fingerprint.recipe.method == "default",
         )
@@ -105,8 +108,9 @@ class Audit:
             first = self._next("sensitive", LEAST_PAIRS - len(sensitive))
             return first or Decision("inconclusive", "Too few pairs were answered.")
         # A disagreement counts only if it comes again, so that a random application cannot be accused.
-        changed = self._against_agreement("sensitive", {pair: True for pair in sensitive if sensitive[pair]})
-        for pair in [pair for pair, agrees in sensitive.items() if not agrees]:
+        split = [pair for pair in sensitive if self._splits(pair)]
+        changed = self._against_agreement("sensitive", sensitive.keys() - split)
+        for pair in split:
             if changed >= 1 / budget.alpha:
                 break
             repeats = [Query(pair, side, repeat=True) for side in (0, 1)]
@@ -118,7 +122,7 @@ class Audit:
                     "The application answers one file in different ways. Turn its randomness off.",
                 )
             if all(self.answers[query] for query in repeats):
-                changed *= self._against_agreement("sensitive", {pair: False})
+                changed *= self._against_agreement("sensitive", [pair])
 
         if changed >= 1 / budget.alpha:
             return self._explain_change(changed, budget)
@@ -169,13 +173,18 @@ class Audit:
         p_value = below(sum(agreed) + 1, design.n, 1 - rates.slip)
         return Decision("intact" if sum(agreed) >= design.threshold else "tampered", reason, p_value)
 
-    def _against_agreement(self, kind: Kind, agreement: Mapping[int, bool]) -> float:
+    def _splits(self, pair: int) -> bool:
+        """Whether it disagrees beyond doubt. A few answers can make the scale of scores far too small."""
+        if self._agreement[pair]:
+            return False
+        doubt = 1 + SCALE_DOUBT / self._scaling
+        return not self.comparer.agree(*self.trials[pair], doubt * self.rates[self.kinds[pair]].tolerance)
+
+    def _against_agreement(self, kind: Kind, pairs: Iterable[int]) -> float:
         """Evidence that these pairs disagree more often than they slip."""
         rates = self.rates.get(kind)
         return evidence(
-            (not agrees, rates.slip, (1 - rates.leak) * UNRELATED_DISAGREE)
-            for agrees in agreement.values()
-            if rates
+            (self._splits(pair), rates.slip, (1 - rates.leak) * UNRELATED_DISAGREE) for pair in pairs if rates
         )
 
     def _against_chance(self, agreement: Mapping[int, bool]) -> float:
