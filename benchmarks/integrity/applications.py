@@ -18,7 +18,7 @@ from benchmarks.integrity import tamperings as tamper
 from examples.classifier_app import Features, as_jpeg, read_labelled, top_scores, train_head
 
 DATASETS = ["cifar10", "gtsrb"]
-OPTIONS = {"encoder": "simclr", "simclr_steps": 800, "seed": 83, "heads": 10}
+OPTIONS = {"encoder": "simclr", "simclr_steps": 800, "seed": 84, "heads": 10}
 QUICK = {"simclr_steps": 40, "heads": 2}
 
 

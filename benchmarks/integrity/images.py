@@ -7,8 +7,8 @@ from benchmarks.integrity import applications
 from benchmarks.integrity.applications import Applications, consistency
 from benchmarks.integrity.checks import contents, verdicts
 
-# The paper's method at the default's cost, with the step size that `twin-ablations` favours.
-OPTIONS = applications.OPTIONS | {"recipe": {}, "paper": {"pairs": 28, "steps": 250, "learning_rate": 0.004}}
+# The paper's method at the default's cost. Its own step size does best in `twin-ablations`.
+OPTIONS = applications.OPTIONS | {"recipe": {}, "paper": {"pairs": 28, "steps": 250}}
 OPTIONS |= {"methods": ["default", "paper", "noise"], "scenarios": [], "orders": 15}
 QUICK = applications.QUICK | {"recipe": {"pairs": 8}, "paper": {"pairs": 28, "steps": 20}, "orders": 3}
 PAPER = {"simclr_steps": 200_000, "paper": {"pairs": 600}}

@@ -16,6 +16,8 @@ from modelprint.store.integrity import Kind, Output, Rates, TwinRecipe
 SWAP, PRUNING = "a swapped encoder", "20% pruning"  # `intact` always answers for these, however slowly
 # The search knows this change exactly, and widens its gap partly in directions that trained heads ignore.
 AIMED, AIMED_SHARE = "INT8 weights, per channel", 0.6
+# Likewise, a weight-proof pair often keeps its label where its angle says that it has broken.
+LABELS_OUTLAST_PATH, USUAL_SLIP = 0.25, 0.15
 SCALE_PAIRS = 8
 # From the worst frame's gap to the angle at which labels would disagree as often. Fitted on wav2vec 2.0.
 FRAME_SCALE, FRAME_POWER = 0.35, 1.5
@@ -55,6 +57,8 @@ class Judgement:
             least = 0.0 if len(covered) == len(apart) else LEAK_IF_UNCOVERED[output]
             apart = {name: apart[name] for name in {*covered, PRUNING, SWAP}}
         rates = fit(output, together, apart.values())
+        if kind == "weight-proof" and output == "labels":
+            least, rates = LABELS_OUTLAST_PATH, rates.model_copy(update={"slip": min(rates.slip, USUAL_SLIP)})
         return rates.model_copy(update={"leak": max(rates.leak, least)}), sorted(apart)
 
 
