@@ -71,7 +71,7 @@ def refused(cli, monkeypatch):
         (line,) = [
             line
             for line in result.stderr.splitlines()
-            if not line.endswith("...") and not line.startswith("The server")
+            if not line.endswith("...") and not line.startswith(("The server", "Expect about"))
         ]
         assert line.startswith("error: ")
         assert not line.startswith("error: unexpected")

@@ -104,6 +104,14 @@ def test_any_module_resumes_and_is_left_as_it_was(pictures, tmp_path, monkeypatc
     torch.testing.assert_close(encoder.module.state_dict(), before, atol=0, rtol=0)
 
 
+def test_weak_pairs_are_refused_or_called_weak(pictures, notes):
+    try:
+        modelprint.twins(small_encoder(), pictures, pairs=4, steps=30, epsilon=0.03, seed=0, reporter=notes)
+    except modelprint.ModelprintError as error:
+        notes.note(str(error))
+    assert "--epsilon" in notes.text
+
+
 def test_the_papers_pairs_stay_in_their_ball(pictures):
     made = modelprint.twins(small_encoder(), pictures, method="paper", pairs=3, steps=30, learning_rate=0.02)
     for pair in made.pairs:

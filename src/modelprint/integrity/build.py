@@ -29,6 +29,7 @@ from modelprint.workers.team import Team, Workers
 
 OUTPUTS: tuple[Output, ...] = ("labels", "scores")
 SAMPLES = 96
+USUAL_ERROR_RATE = 0.01
 CPU_BATCH, ACCELERATOR_BATCH = 4, 32  # a CPU gains nothing from more
 WEIGHT_COPIES = 10  # in float32's worth: the search's tampered copies, and calibration's
 OVERHEAD = 1.3  # of the whole run over its passes: steps in float32, and calibration
@@ -158,4 +159,9 @@ def _rated(found: dict[Kind, list[Pair]], team: Team[Workshop], reporter: Report
         for output in OUTPUTS:
             rates[output][kind], names = judgements[kind].rates(kind, output, good)
             covered.setdefault(output, sorted(names, key=lambda name: name == SWAP))
+    best, count = rates["scores"]["sensitive"], sum(pair.kind == "sensitive" for pair in kept)
+    if "path-proof" not in rates["scores"] or best.leak / (1 - best.slip) > USUAL_ERROR_RATE ** (1 / count):
+        reporter.note(
+            "This fingerprint is weak: most checks will be inconclusive. Raise --epsilon, or --pairs."
+        )
     return kept, rates, covered
