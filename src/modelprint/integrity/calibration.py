@@ -23,7 +23,7 @@ SCALE_PAIRS = 8
 FRAME_SCALE, FRAME_POWER = 0.35, 1.5
 MOST_LEAK = {"labels": 0.75, "scores": 0.35}
 # Covering fewer changes would make `intact` easier to win, just when it should be harder.
-LEAK_IF_UNCOVERED = {"labels": 0.5, "scores": 0.3}
+LEAK_IF_UNCOVERED = {"labels": 0.65, "scores": 0.3}
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,8 @@ from modelprint.store.schema import Method
 LEAST_PAIRS = 3  # scores have no scale until there are unrelated answers
 UNRELATED_DISAGREE = 0.8  # assumed for power alone; error rates do not rest on it
 NEAREST_SHARE = 0.9  # likewise: of agreeing twins, those that are each other's nearest
+USUAL_SLIP_SHARE = 1 / 3  # likewise: a label's slip is a bound, and most heads stay well below it
+USUAL_BREAK = 0.5  # likewise: most tamperings break more pairs than the leak allows for
 SCALE_DOUBT = 2.0  # over the number of answers that set the scale
 GIVE_UP = 1 / 20  # evidence this low makes a kind of pair not worth more queries
 REFERENCES = 24  # pairs that chance agreement is measured on; if so many are all alike, the check ends
@@ -182,10 +184,10 @@ class Audit:
 
     def _against_agreement(self, kind: Kind, pairs: Iterable[int]) -> float:
         """Evidence that these pairs disagree more often than they slip."""
-        rates = self.rates.get(kind)
-        return evidence(
-            (self._splits(pair), rates.slip, (1 - rates.leak) * UNRELATED_DISAGREE) for pair in pairs if rates
-        )
+        if not (rates := self.rates.get(kind)):
+            return 1.0
+        usual = UNRELATED_DISAGREE * max(1 - rates.leak, USUAL_BREAK)
+        return evidence((self._splits(pair), rates.slip, usual) for pair in pairs)
 
     def _against_chance(self, agreement: Mapping[int, bool]) -> float:
         """Evidence that these pairs agree more often than broken ones would."""
@@ -196,6 +198,8 @@ class Audit:
         kind, agrees = self.kinds[pair], self._agreement[pair]
         rates = self.rates[kind]
         chance, usual = self._chance(pair, kind), 1 - rates.slip
+        if self.comparer.output == "labels" and kind == "sensitive":
+            usual = 1 - USUAL_SLIP_SHARE * rates.slip
         if self.comparer.output == "scores" and chance < 1:
             # Scores can be ranked: a broken twin is no likelier than any other input to come closest.
             (first, second), others = self.trials[pair], self._unrelated(pair)
