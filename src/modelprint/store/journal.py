@@ -18,6 +18,7 @@ class Journal:
 
     def __init__(self, path: Path | None = None) -> None:
         self.path = path
+        self.syncs = True  # whether entries must outlast a power cut, and not only a kill
         self.entries: dict[str, Any] = {}
         if path and path.exists():
             content = path.read_bytes()
@@ -45,6 +46,7 @@ class Journal:
         )
         if journal.path and journal.entries and time.time() - journal.path.stat().st_mtime > MAX_CHECK_AGE:
             journal.discard()
+        journal.syncs = False  # waiting for the disk would take longer than many a reply
         return journal
 
     def put(self, key: str, value: Any) -> None:
@@ -53,8 +55,9 @@ class Journal:
             descriptor = os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
             with os.fdopen(descriptor, "wb") as file:
                 file.write(line.encode())
-                file.flush()
-                os.fsync(file.fileno())
+                if self.syncs:
+                    file.flush()
+                    os.fsync(file.fileno())
         self.entries[key] = json.loads(line)[1]  # as a resumed run would read it
 
     def once(self, key: str, compute: Callable[[], Any]) -> Any:
