@@ -3,6 +3,7 @@
 import ipaddress
 import os
 import signal
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -28,6 +29,13 @@ def cluster():
         yield {"ray": "auto", "workers": 2}
 
 
+def family(read):
+    """Of this process and its descendants, less those that end meanwhile."""
+    for process in (psutil.Process(), *psutil.Process().children(True)):
+        with suppress(psutil.NoSuchProcess):
+            yield read(process)
+
+
 class Assassin(modelprint.Reporter):
     """Kills a worker as a stage begins, by which time it has its models open."""
 
@@ -35,7 +43,7 @@ class Assassin(modelprint.Reporter):
 
     def stage(self, label, total):
         if label == "Searching probes":
-            workers = [p for p in psutil.Process().children(True) if "_Worker" in " ".join(p.cmdline())]
+            workers = [p for p, words in family(lambda p: (p, p.cmdline())) if "_Worker" in " ".join(words)]
             workers[0].send_signal(signal.SIGKILL)
             self.killed += 1
         return super().stage(label, total)
@@ -96,8 +104,8 @@ def test_errors_keep_their_words_and_a_dying_worker_is_named(cluster):
 
 
 def test_a_local_cluster_listens_on_loopback_alone(cluster):
-    family = [psutil.Process(), *psutil.Process().children(True)]
-    listening = [c.laddr.ip for p in family for c in p.net_connections("tcp") if c.status == "LISTEN"]
+    sockets = [one for found in family(lambda p: p.net_connections("tcp")) for one in found]
+    listening = [one.laddr.ip for one in sockets if one.status == "LISTEN"]
     assert listening
     addresses = map(ipaddress.ip_address, listening)
     assert all((getattr(one, "ipv4_mapped", None) or one).is_loopback for one in addresses)
