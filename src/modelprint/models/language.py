@@ -16,7 +16,9 @@ from modelprint.models.resources import fitting
 # (logits [m, vocab] in float32, indices [m] of their sequences) -> [m, ...]
 Reducer = Callable[[Tensor, Tensor], Tensor]
 
-ROW_WIDTH = 160  # attention over a row is quadratic; wider rows cost more than they share
+# Attention over a row is quadratic, but each row repeats a prefix, so rows are a few sequences wide.
+NARROW_ROW, WIDE_ROW, SEQUENCES_IN_ROW = 96, 192, 4
+ALIGNMENT = 16  # of a row's width; the CPU's attention is half as fast on others
 CPU_BATCH_TOKENS = 1280
 ACCELERATOR_BATCH_TOKENS = 16384
 ACTIVATIONS = 20  # vectors for each token in each layer
@@ -71,8 +73,11 @@ class LanguageModel:
         self, sequences: Sequence[Tokens], reduce: Reducer, *, share_prefixes: bool = False
     ) -> Tensor:
         """Reduce the next-token logits of each sequence. Returns [len(sequences), ...] on the CPU."""
-        branch = share_prefixes and max(map(len, sequences)) <= self._window and self.shares_prefixes
-        return self._evaluate(sequences, reduce, branch=branch)
+        longest = max(map(len, sequences))
+        if not (share_prefixes and longest <= self._window and self.shares_prefixes):
+            return self._evaluate(sequences, reduce, None)
+        wanted = SEQUENCES_IN_ROW * longest // ALIGNMENT * ALIGNMENT
+        return self._evaluate(sequences, reduce, min(max(wanted, NARROW_ROW), WIDE_ROW))
 
     def gradients(self, sequences: Sequence[Tokens], loss: Reducer, last: int) -> Tensor:
         """[n, last, hidden]: each loss's gradient at the embeddings of its last tokens."""
@@ -100,7 +105,7 @@ class LanguageModel:
         """
         generator = torch.Generator().manual_seed(0)
         length = min(8, self._window)
-        stems = torch.randint(min(len(self.embeddings), 256), (ROW_WIDTH // 4, length), generator=generator)
+        stems = torch.randint(min(len(self.embeddings), 256), (WIDE_ROW // 4, length), generator=generator)
         stems[:, : length // 2] = stems[0, : length // 2]
         sequences = sorted(stems.tolist())
 
@@ -108,10 +113,10 @@ class LanguageModel:
             return logits - logits.mean(-1, keepdim=True)
 
         try:
-            packed = self._evaluate(sequences, centred, branch=True)[-8:]
+            packed = self._evaluate(sequences, centred, WIDE_ROW)[-8:]
         except (TypeError, ValueError, RuntimeError, IndexError, AssertionError):
             return False
-        plain = self._evaluate(sequences[-8:], centred, branch=False)  # [8, vocab]
+        plain = self._evaluate(sequences[-8:], centred, None)  # [8, vocab]
         tolerance = 1e-3 if self.embeddings.dtype == torch.float32 else 0.1
         return bool((packed - plain).norm() <= tolerance * (plain - plain.mean(0)).norm())
 
@@ -134,14 +139,19 @@ class LanguageModel:
         sizes = (getattr(config, field, None) for field in _WINDOW_FIELDS)
         return min((size for size in sizes if isinstance(size, int) and size > 0), default=1 << 30)
 
-    def _evaluate(self, sequences: Sequence[Tokens], reduce: Reducer, *, branch: bool) -> Tensor:
+    def _evaluate(self, sequences: Sequence[Tokens], reduce: Reducer, width: int | None) -> Tensor:
+        """With a `width`, sequences share rows of that many tokens."""
+        branch = width is not None
+
         def run(packed: Packed) -> Tensor:
             with torch.no_grad():
                 return reduce(self._logits(packed, branch=branch), packed.members).cpu()
 
-        return self._in_batches(build_rows(sequences, ROW_WIDTH, branch=branch), run)
+        return self._in_batches(
+            build_rows(sequences, width or 0, branch=branch), run, ALIGNMENT if branch else 1
+        )
 
-    def _in_batches(self, rows: list[Row], run: Callable[[Packed], Tensor]) -> Tensor:
+    def _in_batches(self, rows: list[Row], run: Callable[[Packed], Tensor], alignment: int = 1) -> Tensor:
         """Run all rows, halving the batch when memory runs out. Restores the caller's order."""
         width = max(len(row.tokens) for row in rows)
         results, members, start = [], [], 0
@@ -149,7 +159,7 @@ class LanguageModel:
             remaining = len(rows) - start
             batches = -(-remaining // max(1, self.batch_tokens // width))
             count = -(-remaining // batches)  # even batches: a small last one is slow
-            packed = pack(rows[start : start + count])
+            packed = pack(rows[start : start + count], alignment)
             try:
                 results.append(run(packed))
             except (RuntimeError, MemoryError) as error:

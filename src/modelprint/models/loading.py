@@ -12,6 +12,7 @@ from unittest.mock import patch
 
 import torch
 import transformers
+from transformers.activations import NewGELUActivation
 from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
 
 from modelprint.errors import ModelprintError, first_line
@@ -98,6 +99,9 @@ class StoredModel:
                 f"{self.name} is not a whole causal language model: {len(missing)} weights are missing, "
                 f"such as {missing[0]}; give a model that generates text"
             )
+        for module in network.modules():
+            if isinstance(module, NewGELUActivation):  # the same function, in one pass and not eight
+                module.forward = torch.nn.GELU("tanh").forward
         if self.adapter:
             import peft  # takes a second to import
 

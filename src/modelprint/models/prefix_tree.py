@@ -63,9 +63,9 @@ def build_rows(sequences: Sequence[Tokens], width: int, *, branch: bool) -> list
     return rows
 
 
-def pack(rows: Sequence[Row]) -> Packed:
+def pack(rows: Sequence[Row], alignment: int = 1) -> Packed:
     """Pad on the right, where no real token can see the padding."""
-    width = max(len(row.tokens) for row in rows)
+    width = -(-max(len(row.tokens) for row in rows) // alignment) * alignment
     ends = [(index, r, column) for r, row in enumerate(rows) for index, column in row.ends]
     members, row_indices, columns = torch.tensor(ends).unbind(1)
     return Packed(
