@@ -51,6 +51,18 @@ def test_each_way_of_sending(cli, file, serve, flags, unpack, monkeypatch):
     assert (result.exit_code, json.loads(result.stdout)["verdict"]) == (0, "intact")
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_a_refusal_in_words_is_no_label(seed):
+    refused = {pair.files[1] for pair in MADE.pairs[::2]}
+
+    def filtered(content):
+        return "Sorry, this picture was rejected." if content in refused else ANSWER(content)
+
+    result = modelprint.verify(MADE, filtered, seed=seed)
+    assert result.verdict != "tampered"
+    assert all(trial.agrees for trial in result.trials)
+
+
 def test_busy_replies_are_retried(serve):
     calls = []
 

@@ -92,13 +92,14 @@ def scan(
         for number, (target, (made, path)) in enumerate(product(unique, prints))
         if number not in rows
     ]
+    notes = _NotesOnly(reporter)
     with (
         hire(ray, workers) as hired,
-        hired.team(partial(nullcontext, SILENT), own=_NotesOnly(reporter)) as team,
+        hired.team(partial(nullcontext, SILENT), own=notes) as team,
         reporter.stage("Checking targets", len(missing)) as advance,
     ):
         # Keys, rate limits and the ledger of disclosures stay with this process.
-        here = Team(_NotesOnly(reporter)).map(_run, [c for c in missing if not c.is_of_weights], advance)
+        here = Team(notes).map(_run, [c for c in missing if not c.is_of_weights], advance)
         spread = team.map(
             _run, [c._replace(request=DEFAULT_REQUEST) for c in missing if c.is_of_weights], advance
         )

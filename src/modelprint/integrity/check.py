@@ -15,7 +15,7 @@ from modelprint.stats.binomial import plan
 from modelprint.store.integrity import IntegrityFingerprint
 from modelprint.store.observations import Answer, Query, Submission
 from modelprint.store.record import ApplicationEvidence, Terms
-from modelprint.targets.answers import Application
+from modelprint.targets.answers import Application, is_refusal
 from modelprint.targets.application import from_function, from_url, import_function
 from modelprint.targets.client import public_name
 from modelprint.targets.request import RequestFormat, is_url
@@ -71,9 +71,12 @@ def connect(
 def submit(fingerprint: IntegrityFingerprint, application: Application, query: Query) -> Submission:
     content = fingerprint.pairs[query.pair].files[query.side]
     try:
-        return Submission(query=query, answer=application(file_name(fingerprint, query), content))
+        answer = application(file_name(fingerprint, query), content)
     except RequestFailedError as error:
         return Submission(query=query, failure=str(error))
+    if fingerprint.input.modality != "speech" and is_refusal(answer):  # a transcript may say anything
+        return Submission(query=query, failure=f"the reply is a refusal: {(answer.text or '')[:200]}")
+    return Submission(query=query, answer=answer)
 
 
 def question_application(

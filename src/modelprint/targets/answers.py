@@ -1,6 +1,7 @@
 """Read an application's reply: a label, a transcript, scores or a vector."""
 
 import math
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +11,11 @@ from modelprint.store.observations import Answer
 MAX_TEXT = 10_000
 _TEXT_KEYS = ("text", "transcript", "transcription", "label", "class", "prediction")
 _VECTOR_KEYS = ("embedding", "scores", "probabilities", "logits")
+_REFUSAL = re.compile(
+    r"^error:|\b(sorry|cannot|can.t|could not|couldn.t|unable to|not allowed|try again"
+    r"|(was|been) (rejected|blocked|refused))\b",
+    re.IGNORECASE,
+)
 
 # (file name, file content) -> answer
 Application = Callable[[str, bytes], Answer]
@@ -42,6 +48,11 @@ def parse(reply: Any) -> Answer:
             if len(reply) > 1 and all(_is_number(value) and 0 <= value <= 1 for value in reply.values()):
                 return _scores({str(label): value for label, value in reply.items()}, labelled=True)
     raise RequestFailedError(f"no answer was found in {str(reply)[:100]!r}; point to it with --select")
+
+
+def is_refusal(answer: Answer) -> bool:
+    """Read as a label, a refusal of one twin would count against the encoder."""
+    return not answer.values and bool(_REFUSAL.search(answer.text or ""))
 
 
 def _scores(values: dict[str, Any], *, labelled: bool) -> Answer:
