@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
+from functools import cache
 from typing import Any, Self
 from urllib.parse import quote, unquote
 
@@ -92,6 +93,7 @@ class Client:
         timeout = httpx.Timeout(form.timeout, connect=min(form.timeout, CONNECT_TIMEOUT))
         # Loading certificates takes longer than several local requests.
         self.http = httpx.Client(headers=headers, timeout=timeout, verify=self.url.scheme == "https")
+        self._at = cache(lambda path: self.url.copy_with(path=path))
         self.spent = 0  # queries, retries included
         self.closed = threading.Event()
         self._lock, self._next_start, self._has_answered = threading.Lock(), 0.0, False
@@ -153,7 +155,7 @@ class Client:
             raise RequestFailedError("not sent, as the check was stopped")
 
     def _send(self, method: str, path: str | None, arguments: dict[str, Any]) -> str:
-        url = self.url if path is None else self.url.copy_with(path=path)
+        url = self.url if path is None else self._at(path)
         deadline, content = time.monotonic() + self.form.timeout, bytearray()
         silence = SilenceError(f"no reply came in {self.form.timeout:g} s")
         try:

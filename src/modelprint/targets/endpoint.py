@@ -122,8 +122,10 @@ class Endpoint:
         if self.base.endswith("/api"):
             return "ollama"
         # Each of these pages is one server's own.
-        for name, page, key in (("ollama", "/api/version", "version"), ("tgi", "/info", "max_total_tokens")):
-            reply = decoded(self.client.get(self._root + page) or "")
+        signs = [("ollama", "/api/version", "version"), ("tgi", "/info", "max_total_tokens")]
+        pages = self.pool.map(self.client.get, [self._root + page for _, page, _ in signs])
+        for (name, _, key), page in zip(signs, pages, strict=True):
+            reply = decoded(page or "")
             if isinstance(reply, dict) and key in reply:
                 return name
         return "generic"
