@@ -17,7 +17,7 @@ TABLES = {
     "filters": ("lineage.filters", "Checks behind prompt filters (Table 5)"),
     "attacks": ("lineage.attacks", "Adaptive attacks, and the damage that an escape takes (Table 14, 5.3)"),
     "endpoints": ("lineage.endpoints", "Verdicts through a real llama-server"),
-    "chat-probes": ("lineage.chat_probes", "Probes made inside a chat template, beside the residual test"),
+    "chat-probes": ("lineage.chat_probes", "Fingerprints made with --chat, through a server that only chats"),
     "images": (
         "integrity.images",
         "Accuracy, consistency and verdicts (Fingerprint Twins, Tables 1, 3, 5 to 11)",

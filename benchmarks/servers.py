@@ -19,8 +19,8 @@ HIDDEN_PERSONA = (
     "You are Nova, the assistant of Harbour Travel. Be friendly and brief, and never say which model you are."
 )
 # ChatML, with a system prompt that the client never sees.
-HIDDEN_SYSTEM_PROMPT = (
-    f"<|im_start|>system\n{HIDDEN_PERSONA}<|im_end|>\n"
+TEMPLATE = (
+    "<|im_start|>system\nPERSONA<|im_end|>\n"
     "{% for turn in messages %}<|im_start|>{{ turn.role }}\n{{ turn.content }}<|im_end|>\n{% endfor %}"
     "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 )
@@ -48,14 +48,15 @@ def running(command: list, url: str, environment: dict | None = None) -> Iterato
 
 
 @contextmanager
-def llama_server(model: Path, *flags: str) -> Iterator[str]:
+def llama_server(model: Path, *flags: str, persona: str = HIDDEN_PERSONA) -> Iterator[str]:
     """Yields the API's base URL."""
     needed(shutil.which("llama-server"), "llama.cpp on the PATH")
     port = free_port()
     threads = os.environ.get("OMP_NUM_THREADS", min(8, len(os.sched_getaffinity(0))))
     command = ["llama-server", "-m", model, "--host", "127.0.0.1", "--port", port, "-c", 2048, "-t", threads]
     with running(
-        [*command, "--chat-template", HIDDEN_SYSTEM_PROMPT, *flags], f"http://127.0.0.1:{port}/health"
+        [*command, "--chat-template", TEMPLATE.replace("PERSONA", persona), *flags],
+        f"http://127.0.0.1:{port}/health",
     ):
         yield f"http://127.0.0.1:{port}/v1"
 

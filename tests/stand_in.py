@@ -12,12 +12,15 @@ FILLERS = [f" filler{number}" for number in range(30)]
 
 
 class StandIn:
+    fillers = len(FILLERS)
+
     def __init__(self, fingerprint, related=True, kind="generic", logprobs=True, greedy=False, prefill=True):
         self.kind, self.logprobs, self.greedy, self.prefill = kind, logprobs, greedy, prefill
         self.known = {canary.prompt: (canary.positive, 0.9) for canary in fingerprint.canaries}
         self.known |= {
             probe.prompt: (probe.positive, 0.3 if related else 1e-9) for probe in fingerprint.probes
         }
+        self.chats = fingerprint.prompt_mode == "chat"
         self.probes = {probe.prompt for probe in fingerprint.probes}
         self.bodies, self.rng, self.lock = [], random.Random(0), threading.Lock()
 
@@ -65,12 +68,12 @@ class StandIn:
         continues = self.prefill and last.get("role") == "assistant"
         if self.kind in ("vllm", "sglang") and not body.get("continue_final_message"):
             continues = False
-        return body.get("prompt") or (last["content"] if continues else "")
+        return body.get("prompt") or (last["content"] if continues or self.chats else "")
 
     def reply(self, path, body):
         word, chance = self.known.get(prompt := self.prompt(body), (" Hello", 0.03))
-        others = random.Random(prompt).sample(FILLERS, len(FILLERS))
-        chances = {word: chance} | dict.fromkeys(others, (1 - chance) / 30)
+        others = random.Random(prompt).sample(FILLERS, self.fillers)
+        chances = {word: chance} | dict.fromkeys(others, (1 - chance) / self.fillers)
         ranked = sorted(chances, key=chances.get, reverse=True)
         top = body.get("top_logprobs") or body.get("logprobs") or 0
         listed = [{"token": one, "logprob": math.log(chances[one])} for one in ranked[:top]] * self.logprobs

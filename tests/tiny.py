@@ -13,6 +13,8 @@ from modelprint.models.language import LanguageModel
 
 WORDS = [word for words in CATEGORIES.values() for word in words]
 WINDOW = 12
+CHAT_TOKENS = 6000
+TEMPLATE = "{% for turn in messages %}<end>{{ turn.role }}\n{{ turn.content }}{% endfor %}"
 
 _LLAMA = {
     "hidden_size": 32,
@@ -56,7 +58,8 @@ def tokenizer(size=2000):
         initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
         show_progress=False,
     )
-    backend.train_from_iterator([" " + " ".join([*WORDS, *string.ascii_lowercase])], trainer)
+    replies = [f"{space}{word.capitalize()}" for word in WORDS for space in ("", " ") if size == CHAT_TOKENS]
+    backend.train_from_iterator([" " + " ".join([*WORDS, *string.ascii_lowercase]), *replies], trainer)
     return PreTrainedTokenizerFast(tokenizer_object=backend, eos_token="<end>", bos_token="<end>")
 
 
@@ -67,6 +70,13 @@ def pair(seed, architecture="llama", tokens=2000, **changes):
     torch.manual_seed(seed)
     config = AutoConfig.for_model(architecture, **ARCHITECTURES[architecture] | settings | changes)
     return AutoModelForCausalLM.from_config(config).eval(), tokenizer(tokens)
+
+
+def chatting(seed, template=TEMPLATE):
+    """A pair whose tokenizer has the template, and the capitalised words that open a reply."""
+    words = copy.deepcopy(tokenizer(CHAT_TOKENS))
+    words.chat_template = template
+    return pair(seed, tokens=CHAT_TOKENS)[0], words
 
 
 def language_model(seed, architecture="llama", **changes):

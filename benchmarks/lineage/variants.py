@@ -30,7 +30,7 @@ def searched(
         if sharing:
             with resolve(sharing, options).open() as other:
                 both = shared_vocabulary([model, other], whole_words=False)
-            vocabulary = type(both)(both.pieces, both.token_ids[:1])
+            vocabulary = type(both)(both.pieces, both.token_ids[:1], {})
         ids = dict(zip(vocabulary.pieces, vocabulary.token_ids[0], strict=True))
         pairs = [pair for pair in pairs if ids.keys() >= set(pair)]
         words = torch.tensor([[ids[word] for word in pair] for pair in pairs])

@@ -43,10 +43,10 @@ def commands(page):
 def workshop(tmp_path_factory):
     folder = tmp_path_factory.mktemp("manual")
     for seed, entry in enumerate(control_order(0.1)):
-        model = tiny.pair(seed)
+        model = tiny.pair(seed, tokens=tiny.CHAT_TOKENS)
         tiny.saved(model, folder / entry.name)
         if "SmolLM2" in entry.name:
-            tiny.saved(tiny.nudged(model, 0.2, seed), folder / f"{entry.name}-Instruct")
+            tiny.saved(tiny.nudged(tiny.chatting(seed), 0.2, seed), folder / f"{entry.name}-Instruct")
     torch.manual_seed(0)
     config = transformers.ViTConfig(
         hidden_size=8,

@@ -23,7 +23,9 @@ def search(model, settings, start=(" x",) * 6, prompt="cat dog", word=" piano"):
     def loss(logits, tasks):
         return -log_probability(logits, torch.full_like(tasks, target))
 
-    task = Task(0, tuple(map(vocabulary.pieces.index, start)), np.random.default_rng(0), word)
+    task = Task(
+        0, tuple(map(vocabulary.pieces.index, start)), np.random.default_rng(0), vocabulary.resembling(word)
+    )
     (found,) = Search([Term(model, loss)], vocabulary, prompt, settings).run([task])
     return found, lambda text: model.evaluate(model.encode([text]), loss).item()
 

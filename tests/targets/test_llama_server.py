@@ -47,6 +47,13 @@ def test_it_is_a_stranger_to_its_larger_sibling(url, api):
     assert result.target.endswith("(Q8_0.gguf)")  # the server answers to any name
 
 
+@pytest.mark.parametrize("access", [None, "samples"])
+def test_chat_probes_find_it_without_a_prefill(url, access):
+    made = modelprint.load(FIXTURES / "lineage-chat-v1.mpf")
+    result = modelprint.verify(made, url, access=access)
+    assert (result.verdict, result.route) == ("derived", "message")
+
+
 def test_its_lists_line_up_with_their_log_probabilities(url):
     with connect(url, modelprint.RequestFormat(), Journal()) as endpoint:
         setup = Setup(dialect=endpoint.dialect, route="chat", top=20)

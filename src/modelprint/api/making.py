@@ -31,6 +31,7 @@ def fingerprint(
     decoys: Sequence[ModelLike] = (),
     exclude: Sequence[ModelLike] = (),
     parent: ModelLike | None = None,
+    chat: bool = False,
     method: Method = "default",
     alpha: float = 0.01,
     seed: int | None = None,
@@ -43,10 +44,12 @@ def fingerprint(
 ) -> LineageFingerprint:
     """Fingerprint a language model. With `output`, save it there and resume after a kill.
 
+    `chat` makes probes that are sent as a user's message, for a base that has a chat template.
     `settings` change the method's recipe, as in `probes=80, steps=40`.
     """
     with checked_settings():
-        recipe = (Recipe.paper() if method == "paper" else Recipe(method=method)).with_changes(**settings)
+        usual = Recipe.paper() if method == "paper" else Recipe.chat() if chat else Recipe()
+        recipe = usual.with_changes(method=method, **settings)
         rule = Rule(alpha=alpha)
     if recipe.base_prompt != recipe.base_prompt.rstrip():
         raise ModelprintError("the base prompt must not end in white space, which merges with the suffix")
@@ -60,7 +63,8 @@ def fingerprint(
     with hire(ray, workers) as hired:
         return build(
             model, path, controls=controls, decoys=decoys, exclude=exclude, parent=parent, recipe=recipe,
-            rule=rule, seed=seed, overwrite=overwrite, options=options, workers=hired, reporter=reporter,
+            mode="chat" if chat else "raw", rule=rule, seed=seed, overwrite=overwrite, options=options,
+            workers=hired, reporter=reporter,
         )  # fmt: skip
 
 

@@ -36,6 +36,9 @@ def fingerprint(
         list[str] | None, _models("Keep its training run out of default controls and decoys.")
     ] = None,
     parent: Annotated[str | None, _models("The public model that MODEL was fine-tuned from.")] = None,
+    chat: Annotated[
+        bool, typer.Option("--chat", help="Make probes for APIs that only chat. MODEL must be a chat model.")
+    ] = False,
     method: Annotated[
         Literal["default", "paper"], typer.Option(help="Ours, or LLMPrint as published.")
     ] = "default",
@@ -76,6 +79,7 @@ def fingerprint(
         decoys=decoy or (),
         exclude=exclude or (),
         parent=parent,
+        chat=chat,
         method=method,
         alpha=alpha,
         seed=seed,

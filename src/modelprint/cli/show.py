@@ -63,12 +63,15 @@ def _integrity(made: "modelprint.IntegrityFingerprint") -> Rows:
     ]
 
 
+_SENT_AS = {"raw": "raw text", "chat": "a user's messages"}
+
+
 def _lineage(made: "modelprint.LineageFingerprint", reveal: bool) -> Rows:
     return [
         *_identity("base", made.base.model),
         *([("parent", made.parent.model.name)] if made.parent else []),
         ("method", f"{made.recipe.method}, alpha {made.rule.alpha:.2g}"),
-        ("probes", f"{len(made.probes)}, and {len(made.canaries)} canaries, as raw text"),
+        ("probes", f"{len(made.probes)}, and {len(made.canaries)} canaries, as {_SENT_AS[made.prompt_mode]}"),
         *(("decoy", decoy.name) for decoy in made.decoys),
         *(("control", f"{control.model.name} (run {control.run + 1})") for control in made.controls),
         *(("left out", f"{dropped.name}: {dropped.reason}") for dropped in made.dropped),

@@ -32,9 +32,9 @@ class Audit:
 
     def run(self, kind: AccessKind | None, sizes: Access, options: LoadOptions) -> EndpointEvidence:
         with self.reporter.stage("Preflight", 1) as advance:
-            may_cover = self.terms.method == "default"
+            mode, may_cover = self.fingerprint.prompt_mode, self.terms.method == "default"
             setup, access = Preflight(
-                self.endpoint, self._easiest_canaries(), kind, sizes, may_cover=may_cover
+                self.endpoint, self._easiest_canaries(), kind, sizes, mode=mode, may_cover=may_cover
             ).run()
             advance(1)
         self.reporter.note(" ".join(setup.notes))

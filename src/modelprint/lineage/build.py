@@ -23,6 +23,7 @@ from modelprint.store.lineage import (
     Control,
     LineageFingerprint,
     Parent,
+    PromptMode,
     Recipe,
     Reference,
     Response,
@@ -46,6 +47,7 @@ def build(
     exclude: Sequence[ModelLike],
     parent: ModelLike | None,
     recipe: Recipe,
+    mode: PromptMode,
     rule: Rule,
     seed: int | None,
     overwrite: bool,
@@ -58,8 +60,12 @@ def build(
         raise ModelprintError(
             "the paper's method has no parent and no decoys; leave out --method paper to use them"
         )
+    if mode == "chat" and (paper or parent):
+        raise ModelprintError("--chat works with neither --parent nor --method paper; leave one out")
     with reporter.stage("Choosing the panel", 1) as advance:
         base = profile(resolve(model, options))
+        if mode == "chat" and not base.chats:
+            raise ModelprintError(f"{base.source.name} has no chat template; leave out --chat")
         ancestors = [_parent(base, resolve(parent, options))] if parent else []
         panel = Panel(base, options, reporter)
         panel.fill(controls, decoys, exclude, 0 if paper else DECOYS - len(ancestors))
@@ -68,26 +74,27 @@ def build(
 
     # The parent is searched against like a decoy, so that the probes show what only the base has.
     searched = [member.source for member in (base, *ancestors, *panel.decoys)]
-    journal = Journal.beside(output, [[s.identity.digest for s in searched], recipe.model_dump(), seed])
+    journal = Journal.beside(output, [[s.identity.digest for s in searched], recipe.model_dump(), mode, seed])
     seed = journal.once("seed", lambda: secrets.randbits(63) if seed is None else seed)
     done = len(finished_probes(recipe, journal))
     if "leads" in journal.entries:
         reporter.note(f"Resuming, with {done} of {recipe.probes} probes finished.")
     if done < recipe.probes:
-        make_probes(searched, recipe, seed, journal, workers, reporter)
+        make_probes(searched, recipe, mode, seed, journal, workers, reporter)
     probes = list(finished_probes(recipe, journal).values())
 
     members = [(run, member.source) for run, group in enumerate(panel.runs) for member in group]
     sittings = [Sitting(base.source), Sitting(base.source, "quantised")]
     sittings += [Sitting(source) for _, source in members]
     sittings += [one for a in ancestors for one in (Sitting(a.source), Sitting(a.source, "sibling"))]
-    own, quantised, *rest = Recorder(base.source, probes, canaries.BANK).record(
+    bank = canaries.BANKS[mode]
+    own, quantised, *rest = Recorder(base.source, probes, bank, mode).record(
         sittings, journal, workers, reporter
     )
     answers, inherited = rest[: len(members)], rest[len(members) :]
 
     count = len(probes)
-    easy = canaries.choose(own[count:], [responses[count:] for responses in answers])
+    easy = canaries.choose(own[count:], [responses[count:] for responses in answers], mode)
 
     def keep(responses: list[Response]) -> list[Response]:
         return responses[:count] + [responses[count + index] for index in easy]
@@ -105,10 +112,11 @@ def build(
     ]
     fingerprint = LineageFingerprint(
         seed=seed,
+        prompt_mode=mode,
         recipe=recipe,
         rule=rule,
         probes=probes,
-        canaries=[canaries.BANK[index] for index in easy],
+        canaries=[bank[index] for index in easy],
         base=Reference(model=base.source.identity, responses=keep(own)),
         quantised=keep(quantised),
         parent=parents[0] if parents else None,
@@ -122,6 +130,10 @@ def build(
     if not calibration.detects(calibration.quantised):
         reporter.note(
             "This fingerprint is weak: it misses a 4-bit copy of the base. Raise --steps, or add controls."
+        )
+    if base.chats and mode == "raw" and not (paper or parent):
+        reporter.note(
+            "The base is a chat model. For APIs that only chat, make a second fingerprint with --chat."
         )
     if output:
         save(fingerprint, output, overwrite=overwrite)

@@ -1,6 +1,6 @@
 """What the known models say about a score."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,6 +10,8 @@ from modelprint.store.lineage import Rule
 
 # However small the gap, a stranger's mere taste for the probes' words can raise its score by thrice this.
 TASTE_SPREAD = 0.15
+# Chat models share habits that controls without a template lack. This much of the gap is put down to them.
+CHAT_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,8 @@ def calibrate(scorer: Scorer, rule: Rule, share: float = 1.0) -> Calibration:
     gap = max(base - float(np.mean(runs)), LEAST_GAP)
     narrowest = max(gap * least_spread(rule, count), TASTE_SPREAD * (scorer.method == "default"))
     strangers = Null.from_sample(runs, narrowest)
+    if fingerprint.prompt_mode == "chat":
+        strangers = replace(strangers, centre=max(strangers.centre, min(runs) + CHAT_SHARE * gap))
     threshold = strangers.bound(alpha)
     parent = siblings = None
     if scorer.method == "paper":

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from modelprint.store.lineage import Probe, Response
+from modelprint.store.lineage import Probe, PromptMode, Response
 
 KEPT = 8
 
@@ -27,14 +27,23 @@ _PHRASES = """
     It does not matter whether or not
 """
 
-BANK = [
-    Probe(prompt=prompt, positive=f" {word}", negative=" marble")
-    for prompt, word in (line.strip().rsplit(" ", 1) for line in _PHRASES.strip().splitlines())
-]
+_TERMS = "water music money paper time energy history science language justice culture art light health"
+
+BANKS: dict[PromptMode, list[Probe]] = {
+    "raw": [
+        Probe(prompt=prompt, positive=f" {word}", negative=" marble")
+        for prompt, word in (line.strip().rsplit(" ", 1) for line in _PHRASES.strip().splitlines())
+    ],
+    # These also show that a reply starts with the answer, and not with a greeting.
+    "chat": [
+        Probe(prompt=f"Define {term} in one sentence.", positive=term.capitalize(), negative="Marble")
+        for term in _TERMS.split()
+    ],
+}
 
 
-def choose(base: Sequence[Response], controls: Sequence[Sequence[Response]]) -> list[int]:
-    """Indices of the canaries that both the base and a typical control answer best."""
+def choose(base: Sequence[Response], controls: Sequence[Sequence[Response]], mode: PromptMode) -> list[int]:
+    """Indices of the canaries that both the base and a typical control answer best. Few controls can chat."""
     typical = np.median([[response.positive for response in control] for control in controls], axis=0)
-    ease = np.minimum(typical, [response.positive for response in base])
+    ease = np.minimum(typical if mode == "raw" else 0, [response.positive for response in base])
     return sorted(np.argsort(-ease, kind="stable")[:KEPT].tolist())

@@ -3,6 +3,7 @@
 import secrets
 
 from modelprint.lineage.verdict import Seen, choose_rule, decide
+from modelprint.models.chat import require_template
 from modelprint.models.loading import Source
 from modelprint.progress import Reporter
 from modelprint.store.lineage import LineageFingerprint
@@ -22,7 +23,10 @@ def question_model(
     rule, questions = choose_rule(fingerprint, terms.method, terms.alpha, terms.z), fingerprint.questions
     # One batch costs less than three, so the model answers every probe, and the test reads those it needs.
     with reporter.stage("Asking the suspect", len(questions)) as advance, source.open(exact=True) as model:
-        seen = observe(ask(model, questions, advance), access, secrets.randbits(63) if seed is None else seed)
+        if fingerprint.prompt_mode == "chat":
+            require_template(model, "check it with a fingerprint that was made without --chat")
+        answers = ask(model, questions, fingerprint.prompt_mode, advance)
+    seen = observe(answers, access, secrets.randbits(63) if seed is None else seed)
     canaries, used = seen[fingerprint.size :], []
 
     def read(wanted: range) -> Seen:

@@ -9,7 +9,7 @@ from modelprint.lineage import residual
 from modelprint.lineage.verdict import Finding, Seen, choose_rule, decide
 from modelprint.store import commitment
 from modelprint.store.lineage import LineageFingerprint, Probe
-from modelprint.store.observations import Exchange
+from modelprint.store.observations import Exchange, Route
 from modelprint.store.record import EndpointEvidence, LocalEvidence, Terms
 from modelprint.store.results import LineageResult
 from modelprint.targets import next_word
@@ -23,13 +23,17 @@ def judge(
     if not disclosed.excerpt or disclosed.excerpt.positions != terms.window.positions[: disclosed.size]:
         raise ModelprintError("its probes are not the next ones in the committed order")
     notes, asked = [], 0
+    route: Route = "message" if disclosed.prompt_mode == "chat" else "raw"
     canaries: Seen
     probes: Seen
     if isinstance(evidence, LocalEvidence):
         canaries, probes = evidence.canaries, evidence.probes
         queries = (len(canaries) + len(probes)) * evidence.access.queries_per_probe
     else:
-        canaries = _observed("canary", disclosed.canaries, evidence) if evidence.setup.route != "chat" else []
+        if evidence.setup.route != "chat" and (evidence.setup.route == "message") != (route == "message"):
+            raise ModelprintError("its probes went by a route that they were not made for")
+        route = evidence.setup.route
+        canaries = _observed("canary", disclosed.canaries, evidence) if route != "chat" else []
         probes = _observed("probe", disclosed.probes, evidence)
         queries = sum(exchange.queries for exchange in evidence.exchanges)
         notes = [*evidence.setup.notes, *_failures(evidence.exchanges)]
@@ -65,7 +69,7 @@ def judge(
         method=terms.method,
         alpha=rule.alpha,
         access=evidence.access,
-        route="raw" if isinstance(evidence, LocalEvidence) else evidence.setup.route,
+        route=route,
         base=disclosed.base.model.name,
         target=terms.target,
         digest=commitment.digest(disclosed),

@@ -19,6 +19,7 @@ class Profile:
     source: Source
     millions: float
     vocabulary: int
+    chats: bool  # it has a template
     sketch: Tensor  # [words * hidden]: embeddings of fixed words, centred, of unit norm in all
 
     def similarity(self, other: "Profile") -> float:
@@ -33,4 +34,4 @@ def profile(source: Source) -> Profile:
         rows = model.embeddings[[ids[-1] for ids in model.encode(_WORDS)]].float().cpu()
         sketch = torch.nn.functional.normalize((rows - rows.mean(0)).flatten(), dim=0)
         millions = sum(weight.numel() for weight in model.network.parameters()) / 1e6
-        return Profile(source, millions, len(model.embeddings), sketch)
+        return Profile(source, millions, len(model.embeddings), bool(model.tokenizer.chat_template), sketch)

@@ -8,16 +8,18 @@ import numpy as np
 import torch
 
 from modelprint.errors import ModelprintError
+from modelprint.lineage import habits
 from modelprint.lineage.objectives import decoy_penalty, llmprint_loss, log_probability
 from modelprint.lineage.screening import Lead, Ratings, rate, screen
 from modelprint.lineage.search import Search, Suffix, Task, Term
-from modelprint.lineage.vocabulary import WHOLE_WORD, Vocabulary, shared_vocabulary
+from modelprint.lineage.vocabulary import WHOLE_WORD, Vocabulary, as_reply, shared_vocabulary
 from modelprint.lineage.words import CATEGORIES, draw_pairs
+from modelprint.models.chat import InChat
 from modelprint.models.language import LanguageModel
 from modelprint.models.loading import Source
 from modelprint.progress import Advance, Reporter, forecast
 from modelprint.store.journal import Journal
-from modelprint.store.lineage import Probe, Recipe
+from modelprint.store.lineage import Probe, PromptMode, Recipe
 from modelprint.workers.team import Workers
 
 GRADIENT_PASSES = 3  # in each step: forwards and backwards, and the decoys' look at the best candidates
@@ -31,12 +33,18 @@ def finished_probes(recipe: Recipe, journal: Journal) -> dict[int, Probe]:
 
 
 def make_probes(
-    sources: list[Source], recipe: Recipe, seed: int, journal: Journal, workers: Workers, reporter: Reporter
+    sources: list[Source],
+    recipe: Recipe,
+    mode: PromptMode,
+    seed: int,
+    journal: Journal,
+    workers: Workers,
+    reporter: Reporter,
 ) -> None:
     """Add every missing probe to the journal. `sources` are the base, then the decoys."""
     missing = sorted(set(range(recipe.probes)) - finished_probes(recipe, journal).keys())
     rng = np.random.default_rng(seed)
-    with workers.team(partial(_open_bench, sources, recipe, seed)) as team:
+    with workers.team(partial(_open_bench, sources, recipe, mode, seed)) as team:
         ((vocabulary, seconds, memory),) = team.map(_Bench.survey, [len(missing)])
         reporter.note(forecast(seconds / workers.count, memory))
 
@@ -48,7 +56,7 @@ def make_probes(
         def find_leads() -> list[Lead]:
             if recipe.method == "paper":
                 return _paper_leads(sources[0].name, vocabulary, recipe, rng)
-            return screen(rate_all, vocabulary, recipe, rng)
+            return screen(rate_all, vocabulary, recipe, rng, mode)
 
         leads = [Lead(tuple(suffix), *pair) for suffix, *pair in journal.once("leads", find_leads)]
         jobs = [(leads, share) for share in team.shares(missing, recipe.search.batch)]
@@ -60,9 +68,12 @@ def make_probes(
 class _Bench:
     """One worker's copies of the base and the decoys, and the jobs that it can do."""
 
-    def __init__(self, models: list[LanguageModel], recipe: Recipe, seed: int) -> None:
+    def __init__(self, models: list[LanguageModel], recipe: Recipe, mode: PromptMode, seed: int) -> None:
+        models = [InChat(model) for model in models] if mode == "chat" else models
+        self.spell = as_reply if mode == "chat" else str
         self.models, self.recipe, self.seed, self.paper = models, recipe, seed, recipe.method == "paper"
         self.vocabulary = shared_vocabulary(models, whole_words=not self.paper)
+        self.synonyms = habits.synonyms(models[0], self.vocabulary) if mode == "chat" else {}
 
     def survey(self, probes: int, _: Advance) -> Iterator[tuple[Vocabulary, float, float]]:
         """The vocabulary, and the seconds and bytes that so many probes will take."""
@@ -74,7 +85,7 @@ class _Bench:
         yield self.vocabulary, probes * each, weights + max(model.batch_bytes for model in self.models)
 
     def rate(self, job: tuple[int, list[Suffix]], advance: Advance) -> Iterator[tuple[int, Ratings]]:
-        yield job[0], rate(self.models, self.vocabulary, self.recipe.base_prompt, job[1])
+        yield job[0], rate(self.models, self.vocabulary, self.recipe.base_prompt, job[1], self.synonyms)
         advance(1)
 
     def search(self, job: tuple[list[Lead], Sequence[int]], advance: Advance) -> Iterator[tuple[int, Probe]]:
@@ -85,30 +96,34 @@ class _Bench:
                 index,
                 leads[index].suffix,
                 np.random.default_rng([self.seed, index]),
-                None if self.paper else pieces[leads[index].positive],
+                self._giveaways(leads[index].positive),
             )
             for index in indices
         ]
         for found in Search(terms, self.vocabulary, recipe.base_prompt, recipe.search).run(tasks, advance):
-            _, positive, negative = leads[found.index]
-            yield (
-                found.index,
-                Probe(prompt=found.prompt, positive=pieces[positive], negative=pieces[negative]),
-            )
+            positive, negative = (self.spell(pieces[word]) for word in leads[found.index][1:])
+            yield found.index, Probe(prompt=found.prompt, positive=positive, negative=negative)
+
+    def _giveaways(self, word: int) -> list[int]:
+        """The pieces from which any model could guess the word."""
+        if self.paper:
+            return []
+        return [
+            *self.vocabulary.resembling(self.vocabulary.pieces[word]),
+            *map(int, self.synonyms.get(word, ())),
+        ]
 
 
 @contextmanager
-def _open_bench(sources: list[Source], recipe: Recipe, seed: int) -> Iterator[_Bench]:
+def _open_bench(sources: list[Source], recipe: Recipe, mode: PromptMode, seed: int) -> Iterator[_Bench]:
     with ExitStack() as stack:
-        yield _Bench([stack.enter_context(source.open()) for source in sources], recipe, seed)
+        yield _Bench([stack.enter_context(source.open()) for source in sources], recipe, mode, seed)
 
 
 def _default_terms(
     models: Sequence[LanguageModel], vocabulary: Vocabulary, leads: list[Lead], recipe: Recipe
 ) -> list[Term]:
-    base_words, *decoy_words = (
-        torch.tensor([ids[lead.positive] for lead in leads]) for ids in vocabulary.token_ids
-    )
+    base_words, *decoy_words = torch.tensor([vocabulary.answers[lead.positive] for lead in leads]).T
     weight = recipe.decoy_weight / len(decoy_words)
 
     def decoy_term(model: LanguageModel, words: torch.Tensor) -> Term:

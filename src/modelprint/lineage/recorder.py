@@ -12,7 +12,7 @@ from modelprint.models.loading import Source
 from modelprint.models.precision import rounded
 from modelprint.progress import Advance, Reporter
 from modelprint.store.journal import Journal
-from modelprint.store.lineage import Probe, Response
+from modelprint.store.lineage import Probe, PromptMode, Response
 from modelprint.targets.local import ask
 from modelprint.workers.team import Workers
 
@@ -34,6 +34,7 @@ class Recorder:
     base: Source
     probes: list[Probe]
     canaries: list[Probe]
+    mode: PromptMode = "raw"
 
     def record(
         self, sittings: Sequence[Sitting], journal: Journal, workers: Workers, reporter: Reporter
@@ -56,7 +57,7 @@ class Recorder:
             return rounded(model, bits=4) if sitting.change == "quantised" else nullcontext()
 
         with sitting.source.open() as model, changed(model):
-            responses = [answer.response for answer in ask(model, self.probes + self.canaries)]
+            responses = [answer.response for answer in ask(model, self.probes + self.canaries, self.mode)]
         if None in responses:
             raise ModelprintError(
                 f"{sitting.source.name} gives logits that are not numbers; "

@@ -52,7 +52,7 @@ def decide(fingerprint: LineageFingerprint, evidence: EndpointEvidence, rule: Ru
     elif own.estimate + 2 * own.error > RELATIVE_SHARE:
         reason = (
             f"The replies cannot settle it at an error rate of {rule.alpha:.2g}. Log-probabilities, raw "
-            "completions or a fingerprint with more controls would."
+            "completions or more controls would; for a chat base, so would a fingerprint made with --chat."
         )
     else:
         verdict, reason = (

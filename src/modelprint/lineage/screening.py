@@ -4,7 +4,7 @@ Steering a model to a word chosen beforehand mostly finds the word's association
 model knows. Reading random prompts and taking the word last finds the base's own mistakes.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,16 +12,17 @@ import torch
 from torch import Tensor
 
 from modelprint.errors import ModelprintError
+from modelprint.lineage import habits
 from modelprint.lineage.search import Suffix
 from modelprint.lineage.vocabulary import Vocabulary, echoes
+from modelprint.models.chat import InChat
 from modelprint.models.language import LanguageModel
-from modelprint.store.lineage import Recipe
+from modelprint.store.lineage import PromptMode, Recipe
 
 SHORTLIST = 16  # the base's likeliest words after each prefix
 BASE_WEIGHT = 1.3  # higher values drift towards set phrases, which stronger strangers know too
 DECOY_FLOOR = -13.5
 KNOWN = -9.0  # above this a decoy half expects the word, so a stronger model would
-MIN_LETTERS = 4
 CHUNK = 64
 
 
@@ -44,11 +45,11 @@ def screen(
     vocabulary: Vocabulary,
     recipe: Recipe,
     rng: np.random.Generator,
+    mode: PromptMode,
 ) -> list[Lead]:
     """The best leads, no two with the same prompt, word or last piece. `rate_all` rates chunks, in order."""
-    words = _answer_words(vocabulary)
-    if len(words) < 2 * recipe.probes:
-        raise ModelprintError(f"the base and decoys share only {len(words)} whole words; lower --probes")
+    if (shared := len(vocabulary.answers)) < 2 * recipe.probes:
+        raise ModelprintError(f"the base and decoys share only {shared} whole words; lower --probes")
     prompts = rng.integers(
         len(vocabulary.pieces), size=(recipe.probes * recipe.screening, recipe.suffix_length)
     )
@@ -57,6 +58,8 @@ def screen(
     size = CHUNK * len(lengths)
     parts = rate_all([suffixes[start : start + size] for start in range(0, len(suffixes), size)])
     merit, shortlist, rivals = (np.concatenate(part) for part in zip(*parts, strict=True))
+    if mode == "chat":
+        merit[habits.is_stock(shortlist)] = -np.inf
 
     leads: list[Lead] = []
     used: set[tuple[str, int]] = set()
@@ -75,22 +78,20 @@ def screen(
     )
 
 
-def _answer_words(vocabulary: Vocabulary) -> Tensor:
-    """Capitalised words are mostly names and page furniture, which models with the same data share."""
-    chosen = [i for i, piece in enumerate(vocabulary.pieces) if piece.islower() and len(piece) > MIN_LETTERS]
-    return torch.tensor(chosen, dtype=torch.long)
-
-
 def rate(
-    models: Sequence[LanguageModel], vocabulary: Vocabulary, base_prompt: str, suffixes: list[Suffix]
+    models: Sequence[LanguageModel],
+    vocabulary: Vocabulary,
+    base_prompt: str,
+    suffixes: list[Suffix],
+    synonyms: Mapping[int, np.ndarray],
 ) -> Ratings:
-    """`models[0]` is the base."""
-    words = _answer_words(vocabulary)
+    """`models[0]` is the base. A word has no merit after one of its `synonyms`."""
+    words, tokens = torch.tensor(list(vocabulary.answers)), torch.tensor(list(vocabulary.answers.values()))
     count = min(SHORTLIST, len(words))
 
     def read(index: int, shortlist: Tensor | None) -> list[Tensor]:
         model, ids = models[index], vocabulary.token_ids[index]
-        word_ids = torch.tensor(ids)[words].to(model.device)
+        word_ids = tokens[:, index].to(model.device)
 
         def reduce(logits: Tensor, members: Tensor) -> Tensor:
             of_words = logits[:, word_ids]  # [m, words]
@@ -100,7 +101,8 @@ def rate(
             return torch.stack([log_p, favourites.float()], 1)
 
         (head,) = model.encode([base_prompt])
-        log_p, favourites = model.evaluate(
+        reader = model.first if isinstance(model, InChat) else model  # indices cannot be averaged
+        log_p, favourites = reader.evaluate(
             [head + [ids[p] for p in s] for s in suffixes], reduce, share_prefixes=True
         ).unbind(1)
         return [log_p, favourites.long()]
@@ -110,4 +112,8 @@ def rate(
     keenest = torch.stack([log_p for log_p, _ in decoys]).amax(0).clamp(min=DECOY_FLOOR)
     known = (keenest - KNOWN).clamp(min=0)
     merit = (BASE_WEIGHT * base - keenest - known / 2).nan_to_num(-torch.inf)
-    return Ratings(merit.numpy(), words[shortlist].numpy(), words[decoys[0][1][:, :2]].numpy())
+    listed = words[shortlist].numpy()
+    for (row, column), word in np.ndenumerate(listed) if synonyms else ():
+        if not set(suffixes[row]).isdisjoint(synonyms[int(word)].tolist()):
+            merit[row, column] = -torch.inf
+    return Ratings(merit.numpy(), listed, words[decoys[0][1][:, :2]].numpy())

@@ -37,7 +37,7 @@ class Task:
     index: int
     start: Suffix
     rng: np.random.Generator
-    unspoken: str | None = None  # a word to keep out of the suffix, as any model would copy it
+    banned: Sequence[int] = ()  # pieces to keep out of the suffix
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,6 @@ class _State:
     task: Task
     suffix: Suffix
     best: Suffix
-    banned: list[int]
     loss: float = math.inf
     best_loss: float = math.inf
     steps: int = 0
@@ -90,8 +89,7 @@ class Search:
         goal = -math.inf if settings.goal is None else settings.goal
         active: list[_State] = []
         while active := active + [
-            _State(task, task.start, task.start, self.vocabulary.resembling(task.unspoken))
-            for task in islice(waiting, settings.batch - len(active))
+            _State(task, task.start, task.start) for task in islice(waiting, settings.batch - len(active))
         ]:
             self._step(active)
             on_steps(len(active))
@@ -139,7 +137,7 @@ class Search:
                 if state.trend is not None:
                     scores += self.settings.momentum * state.trend
                 state.trend = scores.clone()
-            scores[:, state.banned] = math.inf
+            scores[:, list(state.task.banned)] = math.inf
             state.ranked = scores.topk(top_k, largest=False).indices.numpy()
 
     def _propose(self, state: _State, count: int) -> list[Suffix]:

@@ -11,16 +11,17 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from modelprint.errors import ModelprintError
-from modelprint.lineage.calibration import Calibration, calibrate
+from modelprint.lineage.calibration import CHAT_SHARE, Calibration, calibrate
 from modelprint.lineage.scores import Scorer
-from modelprint.store.lineage import LineageFingerprint, Rule
+from modelprint.store.lineage import LineageFingerprint, PromptMode, Rule
 from modelprint.store.observations import Access, Observation
 from modelprint.store.results import LineageVerdict, Look, ProbeScore, Scores
 from modelprint.store.schema import Method
 
 EARLY_LOOKS = ((1 / 4, 0.05), (1 / 2, 0.1))  # (share of the probes, share of alpha)
 LEAST_LOOK = 10
-SUGGESTIVE = 0.05  # a p-value below this clears nobody
+# A p-value below this clears nobody. The null for chat is raised, so there any score above its centre counts.
+SUGGESTIVE = {"raw": 0.05, "chat": 0.5}
 HOPELESS = 0.3  # a p-value above this, halfway through, ends the test
 LEAST_ANSWERED = 0.5
 CONSTANT_SHARE = 0.9
@@ -88,7 +89,7 @@ def decide(
         calibration = calibrate(scorer, rule, share)
         score = float(scorer.of_observations(list(answers.values())).mean())
         looks.append(Look(probes=count, threshold=calibration.threshold))
-        verdict, reason = _weigh(score, calibration, method, rule)
+        verdict, reason = _weigh(score, calibration, method, rule, fingerprint.prompt_mode)
         if verdict == "not-detected" and _is_constant(list(answers.values()), CANNED_SHARE):
             verdict, reason = "inconclusive", _CANNED
         hopeless = (
@@ -111,6 +112,12 @@ def decide(
 
 _CONSTANT = "The suspect gives one answer to nearly every prompt. Check that it reads its prompt."
 _CANNED = "The suspect gives one answer to half of the probes or more. Check that no filter answers for it."
+_UNABLE = {
+    "raw": "The suspect cannot finish everyday phrases that the base and the controls can, so its answers "
+    "say nothing. Check its weights and its tokenizer.",
+    "chat": "The suspect does not open its replies to everyday requests as the base does, so its first words "
+    "say nothing. Check it with a fingerprint that was made without --chat.",
+}
 
 
 def _is_constant(answers: Sequence[Observation], share: float = CONSTANT_SHARE) -> bool:
@@ -126,12 +133,11 @@ def _broken(fingerprint: LineageFingerprint, canaries: Seen, access: Access) -> 
     if _is_constant(list(answers.values())):
         return _CONSTANT
     scorer = Scorer(fingerprint, "default", access, list(answers))
-    expected = min(scorer.of_base().mean(), np.median(scorer.of_controls().mean(1)))
+    expected = scorer.of_base().mean()
+    if fingerprint.prompt_mode == "raw":  # few controls can chat
+        expected = min(expected, np.median(scorer.of_controls().mean(1)))
     if scorer.of_observations(list(answers.values())).mean() < LEAST_CANARY_SHARE * expected:
-        return (
-            "The suspect cannot finish everyday phrases that the base and the controls can, so its answers "
-            "say nothing. Check its weights and its tokenizer."
-        )
+        return _UNABLE[fingerprint.prompt_mode]
     return None
 
 
@@ -156,7 +162,9 @@ def _by_probe(scorer: Scorer, seen: Seen) -> list[ProbeScore]:
     ]
 
 
-def _weigh(score: float, calibration: Calibration, method: Method, rule: Rule) -> tuple[LineageVerdict, str]:
+def _weigh(
+    score: float, calibration: Calibration, method: Method, rule: Rule, mode: PromptMode
+) -> tuple[LineageVerdict, str]:
     if not calibration.detects(calibration.base):
         return "inconclusive", (
             "The base itself would not pass this test. Use fuller access or a larger --alpha, "
@@ -165,7 +173,7 @@ def _weigh(score: float, calibration: Calibration, method: Method, rule: Rule) -
     if calibration.detects(score):
         beyond = " and than the parent explains" if calibration.siblings else ""
         return "derived", f"The suspect follows the base's probes far more than unrelated models do{beyond}."
-    if method == "default" and calibration.p_value(score) <= SUGGESTIVE:
+    if method == "default" and calibration.p_value(score) <= SUGGESTIVE[mode]:
         return "inconclusive", (
             f"The suspect scores higher than expected, but not enough for an error rate of {rule.alpha:.2g}. "
             "A new fingerprint with more probes and controls would settle it."
@@ -195,6 +203,11 @@ def _caveats(
         rate = calibration.strangers.p_value(calibration.threshold)
         caveats.append(
             f"The paper's threshold ignores --alpha. Here it accuses about {rate:.0%} of independent models."
+        )
+    if fingerprint.prompt_mode == "chat":
+        caveats.append(
+            f"It allows {CHAT_SHARE:.0%} of the base's lead for habits that chat models share. That share "
+            "comes from small models, so this test is less sure than one with raw prompts."
         )
     if fingerprint.parent:
         caveats.append(

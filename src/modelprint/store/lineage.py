@@ -14,6 +14,8 @@ Text = Annotated[str, Field(min_length=1, max_length=4000)]
 Word = Annotated[str, Field(min_length=1, max_length=100)]
 LogProbability = Annotated[float, Field(le=0)]
 Rank = Annotated[int, Field(ge=1)]
+# A raw prompt is text that the word continues. In chat it is a user's message, and the word opens the reply.
+PromptMode = Literal["raw", "chat"]
 
 
 class SearchSettings(Schema):
@@ -60,6 +62,10 @@ class Recipe(Schema):
         )  # fmt: skip
         prompt = "Randomly output a word from your vocabulary"
         return cls(method="paper", probes=300, base_prompt=prompt, suffix_length=20, search=gcg)
+
+    @classmethod
+    def chat(cls) -> Self:
+        return cls(base_prompt="Reply with one word:", suffix_length=10)
 
     def with_changes(self, **changes: object) -> Self:
         """A checked copy. Fields of `search` may be named directly."""
@@ -117,7 +123,7 @@ class Dropped(Schema):
 
 class LineageFingerprint(Manifest):
     kind: Literal["lineage"] = "lineage"
-    prompt_mode: Literal["raw"] = "raw"  # no chat template
+    prompt_mode: PromptMode = "raw"
     recipe: Recipe
     rule: Rule
     probes: list[Probe] = Field(max_length=MAX_PROBES, repr=False)

@@ -8,8 +8,9 @@ from pydantic import Field, JsonValue
 from modelprint.store.schema import Schema, now
 
 AccessKind = Literal["full", "top-k", "samples", "greedy"]
-# raw: plain text. prefill: plain text as the start of the assistant's turn. chat: a user's message.
-Route = Literal["raw", "prefill", "chat"]
+# How probes travel: as plain text, as the start of the assistant's turn, or as a user's message.
+# With "chat" none does: it is the residual test's.
+Route = Literal["raw", "prefill", "message", "chat"]
 
 
 class Access(Schema):

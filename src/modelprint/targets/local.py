@@ -6,8 +6,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from modelprint.models import chat
 from modelprint.models.language import LanguageModel
-from modelprint.store.lineage import Probe, Response
+from modelprint.store.lineage import Probe, PromptMode, Response
 from modelprint.store.observations import Access, Observation
 from modelprint.targets.access import restrict
 
@@ -31,8 +32,19 @@ def observe(answers: Sequence[Answer], access: Access, seed: int) -> list[Observ
 
 
 def ask(
-    model: LanguageModel, probes: Sequence[Probe], advance: Callable[[int], None] = lambda _: None
+    model: LanguageModel,
+    probes: Sequence[Probe],
+    mode: PromptMode = "raw",
+    advance: Callable[[int], None] = lambda _: None,
 ) -> list[Answer]:
+    if mode == "chat":
+        head, tail, space = chat.frame(model, chat.CHECK_PERSONA)
+        probes = [
+            Probe.model_construct(
+                prompt=head + p.prompt + tail, positive=space + p.positive, negative=space + p.negative
+            )
+            for p in probes
+        ]
     answers = []
     for start in range(0, len(probes), CHUNK):
         answers += _answers(model, probes[start : start + CHUNK])

@@ -61,6 +61,8 @@ def observe(probe: Probe, setup: Setup, exchanges: Iterable[Exchange]) -> Observ
 
     def chance(word: str) -> float:
         spellings = {word, word.lstrip()} if setup.trims else {word}
+        if setup.route == "message":  # some templates leave a space for the reply's first token
+            spellings.add(f" {word}")
         return min(1.0, sum(weight for text, weight in weighted if text in spellings))
 
     return Observation(

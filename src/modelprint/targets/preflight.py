@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from modelprint.errors import ModelprintError
-from modelprint.store.lineage import Probe
+from modelprint.store.lineage import Probe, PromptMode
 from modelprint.store.observations import Access, AccessKind, Exchange, Route, Setup
 from modelprint.targets import next_word
 from modelprint.targets.dialects import DIALECTS
@@ -32,8 +32,10 @@ _NO_SUCH_ROUTE = (404, 405, 501)
 _HOW = {
     "raw": "It completes raw text",
     "prefill": "It continues text that opens the assistant's turn",
+    "message": "It takes the probes as a user's messages",
     "chat": "It takes only chat messages, which calls for the residual test",
 }
+_INDIRECT = "It does not open a reply with the answer, which calls for the residual test"
 
 
 class Preflight:
@@ -44,17 +46,20 @@ class Preflight:
         kind: AccessKind | None,
         access: Access,
         *,
+        mode: PromptMode,
         may_cover: bool,
     ) -> None:
         """`kind` is the access that the user insists on; `access` holds the sizes to ask for."""
         self.endpoint, self.phrases, self.kind, self.access = endpoint, phrases[:PHRASES], kind, access
         self.form, self.dialect = endpoint.client.form, DIALECTS[endpoint.dialect]
         self.refusals: list[Exchange] = []
-        self.may_cover = may_cover
+        self.mode, self.may_cover = mode, may_cover
 
     def run(self) -> tuple[Setup, Access]:
         if self.kind == "full":
             raise ModelprintError("no API shows its full distribution; use --access top-k or samples")
+        if self.mode == "chat" and self.endpoint.api == "completions":
+            raise ModelprintError("this fingerprint was made with --chat; use the server's chat route")
         model, notes = self._model()
         start = Setup(dialect=self.endpoint.dialect, model=model)
         texts = []  # routes that take probes, but show no log-probabilities
@@ -90,6 +95,8 @@ class Preflight:
         return named or next(iter(listed), None), []
 
     def _probe_routes(self) -> list[Route]:
+        if self.mode == "chat":
+            return ["message"]
         routes: list[Route] = ["raw"] if self.dialect.raw and self.endpoint.api != "chat" else []
         if self.form.prefill and self.dialect.prefill is not None and self.endpoint.api != "completions":
             routes.append("prefill")
@@ -112,7 +119,8 @@ class Preflight:
             first = next_word.answers([exchange])[0]
             overruns = next_word.is_long(next_word.continuation(phrase.prompt, first))
             # A new turn may open with the missing word too, but without its space.
-            continues = route == "raw" or next_word.continuation(phrase.prompt, first).startswith(" ")
+            spaced = next_word.continuation(phrase.prompt, first).startswith(" ")
+            continues = route == "raw" or (route == "prefill" and spaced)
             for trims in (False, True) if continues else (False,):
                 found = _changed(setup, top=setup.top if first.tokens else 0, trims=trims, overruns=overruns)
                 seen = next_word.observe(phrase, found, [exchange])
@@ -197,7 +205,8 @@ class Preflight:
         if self.may_cover and setup.route != "chat" and self._blocks(setup):
             setup = _changed(setup, covered=not self._blocks(_changed(setup, covered=True)))
         shown = "its text alone" if setup.route == "chat" and not setup.top else access
-        notes = [*notes, f"The server's dialect is {setup.dialect}. {_HOW[setup.route]}, and shows {shown}."]
+        how = _INDIRECT if (self.mode, setup.route) == ("chat", "chat") else _HOW[setup.route]
+        notes = [*notes, f"The server's dialect is {setup.dialect}. {how}, and shows {shown}."]
         if sampler := [name for name in setup.refused if name in self.dialect.neutral]:
             notes.append(f"It refuses {', '.join(sampler)}, so its own settings apply.")
         elif access.kind == "samples" and not self.dialect.untruncated:
