@@ -178,11 +178,18 @@ def test_a_filter_of_unlikely_text_leaves_the_verdict_alone(
     assert modelprint.report(tmp_path / "record") == result
 
 
+def test_one_sure_answer_does_not_make_a_server_greedy(made, loopback):
+    for prompt in preflight.OPEN_PROMPTS:
+        server = StandIn(made, logprobs=False)
+        server.known[prompt] = (".", 1.0)
+        assert modelprint.verify(made, loopback(server), samples=8).access.kind == "samples"
+
+
 def test_failed_requests_do_not_make_a_server_greedy(made, loopback):
     server = StandIn(made, logprobs=False)
 
     def picky(request):
-        return (400, "no", {}) if posted(request).get("prompt") == preflight.OPEN_PROMPT else server(request)
+        return (400, "no", {}) if posted(request).get("prompt") in preflight.OPEN_PROMPTS else server(request)
 
     result = modelprint.verify(made, loopback(picky))
     assert (result.verdict, result.access.kind) == ("derived", "samples")

@@ -9,7 +9,7 @@ from modelprint.store.schema import Method, Schema
 
 LETTERS_PER_TOKEN = 4
 TEMPLATE_TOKENS = 40  # a chat template with a short system prompt
-PREFLIGHT = (3, 14)
+PREFLIGHT = (3, 14)  # a server that never varies takes up to 36 more, but is then asked each probe once
 
 
 class Cost(Schema):

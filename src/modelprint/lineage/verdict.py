@@ -92,9 +92,9 @@ def decide(
         verdict, reason = _weigh(score, calibration, method, rule, fingerprint.prompt_mode)
         if verdict == "not-detected" and _is_constant(list(answers.values()), CANNED_SHARE):
             verdict, reason = "inconclusive", _CANNED
-        hopeless = (
-            verdict == "not-detected" and 2 * count >= planned - 1 and calibration.p_value(score) > HOPELESS
-        )
+        # A weak relative ranks few of the words first, so by those alone it may miss a whole half.
+        may_give_up = 2 * count >= planned - 1 and access.kind != "greedy"
+        hopeless = verdict == "not-detected" and may_give_up and calibration.p_value(score) > HOPELESS
         if verdict == "derived" or hopeless or count == planned:
             finding = Finding(verdict, reason, min(1.0, calibration.p_value(score) / share), looks=looks)
             return replace(

@@ -15,7 +15,13 @@ from modelprint.targets.dialects import DIALECTS
 from modelprint.targets.endpoint import Ask, Endpoint
 
 QUESTION = "preflight"
-OPEN_PROMPT, CHAT_PROMPT = "Here is a random English word: the", "Write one sentence about the sea."
+# Several, as a model may be sure of what follows any one of them.
+OPEN_PROMPTS = (
+    "A list of random names: Anna, Omar,",
+    "Here is a random English word: the",
+    "Unrelated nouns, in no order: ladder, opinion, moss,",
+)
+CHAT_PROMPT = "Write one sentence about the sea."
 CHAT_TOKENS = 16
 # Less likely than any probe, so a filter that would block many of them blocks this.
 NONSENSE = Probe(
@@ -172,7 +178,7 @@ class Preflight:
 
     def _with_lists(self, setup: Setup) -> tuple[Setup, Access]:
         """Fewer log-probabilities may come back than were asked for."""
-        (exchange,) = self.endpoint.send(setup, [Ask(QUESTION, OPEN_PROMPT)])
+        (exchange,) = self.endpoint.send(setup, [Ask(QUESTION, OPEN_PROMPTS[0])])
         lengths = [
             len(token.alternatives) for one in next_word.answers([exchange]) for token in one.tokens[:1]
         ]
@@ -181,25 +187,35 @@ class Preflight:
     def _with_samples(self, setup: Setup) -> tuple[Setup, Access]:
         if self.kind == "greedy":
             return setup, Access(kind="greedy")
-        drawn, choices = [], 1
-        for wanted in (SLOTS,) * self.dialect.many:
-            drawn = next_word.answers(self.endpoint.send(setup, [Ask(QUESTION, OPEN_PROMPT, choices=wanted)]))
-            choices = wanted if len(drawn) == wanted and len({one.text for one in drawn}) > 1 else 1
+        # Samples of a greedy server only cost more; one sample taken for the likeliest word misleads.
+        repeated = 0
+        for prompt in OPEN_PROMPTS:
+            choices, answered, varies = self._sample(setup, prompt)
+            if varies:
+                return _changed(setup, choices=choices), Access(kind="samples", samples=self.access.samples)
+            repeated += answered >= REPEATS // 2
+        if repeated == len(OPEN_PROMPTS):
+            return setup, Access(kind="greedy")
+        return setup, Access(kind="samples", samples=self.access.samples)
+
+    def _sample(self, setup: Setup, prompt: str) -> tuple[int, int, bool]:
+        """How many samples a request can hold, how many repeats were answered, and whether replies varied."""
+
+        def draw(choices: int) -> tuple[str, ...]:
+            exchanges = self.endpoint.send(setup, [Ask(QUESTION, prompt, choices=choices)])
+            return tuple(one.text for one in next_word.answers(exchanges))
+
+        drawn = draw(SLOTS) if self.dialect.many else ()
+        choices = SLOTS if len(drawn) == SLOTS and len(set(drawn)) > 1 else 1
         # One request at a time: a fixed seed or a cache repeats whole replies.
-        replies: set[tuple[str, ...]] = {tuple(one.text for one in drawn)} if choices > 1 else set()
-        answered = 0
+        replies, answered = {drawn} if choices > 1 else set(), 0
         for _ in range(REPEATS // choices):
-            again = next_word.answers(
-                self.endpoint.send(setup, [Ask(QUESTION, OPEN_PROMPT, choices=choices)])
-            )
-            replies |= {tuple(one.text for one in again)} if again else set()
+            again = draw(choices)
+            replies |= {again} if again else set()
             answered += len(again)
             if len(replies) > 1:
                 break
-        # Samples of a greedy server only cost more; one sample taken for the likeliest word misleads.
-        if len(replies) == 1 and answered >= REPEATS // 2:
-            return setup, Access(kind="greedy")
-        return _changed(setup, choices=choices), Access(kind="samples", samples=self.access.samples)
+        return choices, answered, len(replies) > 1
 
     def _described(self, setup: Setup, access: Access, notes: list[str]) -> tuple[Setup, Access]:
         if self.may_cover and setup.route != "chat" and self._blocks(setup):
