@@ -9,9 +9,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
+from scipy.stats import binomtest
 
 import modelprint
-from modelprint.stats.intervals import exact_interval
 
 RESAMPLES = 2000
 
@@ -66,7 +66,7 @@ def rate(events: Iterable[bool]) -> str:
     events = list(events)
     if not events:
         return "none"
-    low, high = exact_interval(sum(events), len(events))
+    low, high = binomtest(int(sum(events)), len(events)).proportion_ci()
     return f"{sum(events)}/{len(events)} ({low:.0%} to {high:.0%})"
 
 

@@ -4,7 +4,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from modelprint.stats.intervals import exact_interval
 from modelprint.stats.prediction import Null
 
 samples = st.lists(st.floats(-10, 10), min_size=2, max_size=15)
@@ -30,11 +29,3 @@ def test_a_least_spread_never_lowers_the_bound(values, spread):
 
 def test_infinite_freedom_is_the_normal():
     assert Null(1, 2).bound(0.01) == pytest.approx(stats.norm(1, 2).isf(0.01))
-
-
-@given(st.integers(0, 200), st.integers(1, 200))
-def test_intervals_agree_with_scipy(successes, trials):
-    successes = min(successes, trials)
-    assert exact_interval(successes, trials) == pytest.approx(
-        stats.binomtest(successes, trials).proportion_ci(), abs=1e-8
-    )
