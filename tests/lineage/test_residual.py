@@ -1,8 +1,10 @@
 """The residual test, on tiny models whose lists are served as chat replies."""
 
+import dataclasses
 import json
 import random
 import shutil
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -62,6 +64,28 @@ def test_a_chat_only_endpoint(
     assert (result.verdict, result.route) == (verdict, "chat")
     assert str(folders["c1"]) in notes.text
     assert modelprint.report(tmp_path / "record") == result
+
+
+@pytest.mark.parametrize(
+    ("dialect", "loops_at", "temperatures"),
+    [("generic", 1, {1: 4, 2: 20}), ("generic", 2, {1: 20, 2: 4}), ("llama.cpp", None, {1: 24})],
+)
+def test_a_truncating_server_is_asked_at_the_temperature_that_gives_more_words(
+    tiny_print, loopback, monkeypatch, dialect, loops_at, temperatures
+):
+    monkeypatch.setattr(chats, "TEXT_ALONE", 24)
+    asked = Counter()
+
+    def reply(request):
+        if not request.body:
+            return 404, "", {}
+        body = json.loads(request.body)
+        asked[body["temperature"]] += body["max_tokens"] == chats.TOKENS
+        last = "moss" if body["temperature"] == loops_at else "fern"
+        return 200, json.dumps({"choices": [{"message": {"content": f"moss, {last}, {asked.total()}"}}]}), {}
+
+    modelprint.verify(tiny_print, loopback(reply), request=dataclasses.replace(CHAT, dialect=dialect))
+    assert asked == temperatures
 
 
 def test_a_model_with_other_weights_is_refused(tiny_print, folders, loopback, tmp_path):

@@ -53,17 +53,23 @@ class Audit:
             return None
         count, left = chats.WITH_LISTS if setup.top else chats.TEXT_ALONE, self.endpoint.client.left
         digest = commitment.digest(self.fingerprint)
-        asks = [chats.ask(digest, number) for number in range(count if left is None else min(count, left))]
-        with self.reporter.stage("Asking the suspect", len(asks)) as advance:
+        numbers = range(count if left is None else min(count, left))
+        with self.reporter.stage("Asking the suspect", len(numbers)) as advance:
+
+            def lists(numbers: range, temperature: float | None) -> list[chats.Slot]:
+                asks = [chats.ask(digest, number, temperature) for number in numbers]
+                return chats.slots(self.endpoint.send(setup, asks, advance))
+
             # An endpoint that writes no lists is found out before any model is fetched, and
             # a model that is missing before most of the requests are paid for.
-            first = chats.slots(self.endpoint.send(setup, asks[:FIRST_LISTS], advance))
-            if len({slot.reply for slot in first}) < 2:
+            tried = chats.temperatures(setup)
+            first = {t: lists(numbers[n : FIRST_LISTS : len(tried)], t) for n, t in enumerate(tried)}
+            if sum(len({slot.reply for slot in found}) for found in first.values()) < 2:
                 return None
             from modelprint.lineage.readers import Readers  # brings in PyTorch
 
             readers = Readers(self.fingerprint, options, self.reporter)
-            self.endpoint.send(setup, asks[FIRST_LISTS:], advance)
+            lists(numbers[FIRST_LISTS:], max(tried, key=lambda t: len(first[t])))  # no score has a say
         slots = chats.slots(self.endpoint.exchanges)
         return readers.score(slots) if len(slots) >= residual.LEAST_SLOTS else None
 

@@ -11,12 +11,14 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from modelprint.lineage.words import CATEGORIES
-from modelprint.store.observations import Exchange
-from modelprint.targets.endpoint import Ask
+from modelprint.store.observations import Exchange, Setup
+from modelprint.targets import dialects
+from modelprint.targets.dialects import Ask
 from modelprint.targets.next_word import answers
 
 WITH_LISTS, TEXT_ALONE = 44, 160  # requests
 TOKENS = 64
+HOT = 2.0  # the highest temperature in OpenAI's API
 GIVEN, SHOWN = 5, 24  # words in a request, and in the example's reply
 REQUEST = "Continue this list of random, unrelated words: "
 CONTEXT = "A list of random, unrelated words: "  # what the known models read in place of a template
@@ -35,11 +37,19 @@ class Slot:
     alternatives: list[tuple[str, float]]  # with their log-probabilities; empty with text alone
 
 
-def ask(digest: str, number: int) -> Ask:
+def temperatures(setup: Setup) -> list[float | None]:
+    """Those to try. Truncated lists fall into loops, which heat breaks; heat alone gives nonsense."""
+    may_heat = dialects.may_truncate(setup) and "temperature" in dialects.sampler(setup)
+    return [None, HOT] if may_heat else [None]
+
+
+def ask(digest: str, number: int, temperature: float | None) -> Ask:
     """Fixed by the digest, so that requests cannot be picked afterwards."""
     words = random.Random(f"{digest} {number}").sample(_WORDS, 2 * GIVEN + SHOWN)
     own, example, shown = (", ".join(part) for part in (words[:GIVEN], words[GIVEN:-SHOWN], words[-SHOWN:]))
-    return Ask(f"list {number}", REQUEST + own, TOKENS, history=(REQUEST + example, shown))
+    return Ask(
+        f"list {number}", REQUEST + own, TOKENS, history=(REQUEST + example, shown), temperature=temperature
+    )
 
 
 def slots(exchanges: Sequence[Exchange]) -> list[Slot]:

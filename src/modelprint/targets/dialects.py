@@ -1,13 +1,22 @@
 """The request that is neutral for each kind of server. No one body suits them all."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from modelprint.store.observations import Setup
 
 PREFILL_REQUEST = "Continue the text."
 Fields = Mapping[str, Any]
+
+
+class Ask(NamedTuple):
+    question: str
+    prompt: str
+    tokens: int = 1
+    choices: int = 1
+    history: tuple[str, ...] = ()  # earlier turns of a chat, the user's first
+    temperature: float | None = None  # in place of the neutral one
 
 
 @dataclass(frozen=True)
@@ -80,38 +89,45 @@ def path(setup: Setup) -> str:
     return _PATHS[DIALECTS[setup.dialect].family][setup.route != "raw"]
 
 
-def body(
-    setup: Setup, prompt: str, tokens: int, choices: int = 1, history: Sequence[str] = ()
-) -> dict[str, Any]:
+def may_truncate(setup: Setup) -> bool:
+    dialect = DIALECTS[setup.dialect]
+    return not dialect.untruncated or any(name in dialect.neutral for name in setup.refused)
+
+
+def sampler(setup: Setup) -> dict[str, Any]:
+    return {name: v for name, v in DIALECTS[setup.dialect].neutral.items() if name not in setup.refused}
+
+
+def body(setup: Setup, ask: Ask) -> dict[str, Any]:
     dialect, raw = DIALECTS[setup.dialect], setup.route == "raw"
     fields: dict[str, Any] = {"model": setup.model} if setup.model else {}
     if raw:
-        fields["prompt"] = prompt
+        fields["prompt"] = ask.prompt
     else:
-        turns = [PREFILL_REQUEST, prompt] if setup.route == "prefill" else [*history, prompt]
+        turns = [PREFILL_REQUEST, ask.prompt] if setup.route == "prefill" else [*ask.history, ask.prompt]
         fields["messages"] = [
             {"role": ("user", "assistant")[n % 2], "content": text} for n, text in enumerate(turns)
         ]
         fields |= (dialect.prefill or {}) if setup.route == "prefill" else {}
 
-    sampler = {name: value for name, value in dialect.neutral.items() if name not in setup.refused}
+    settings = sampler(setup) | ({"temperature": ask.temperature} if ask.temperature else {})
     if dialect.family == "ollama":
         fields |= {
             "stream": False,
-            "options": sampler | {"num_predict": tokens},
+            "options": settings | {"num_predict": ask.tokens},
             **({"raw": True} if raw else {}),
         }
     else:
         length = "max_tokens" if raw else dialect.chat_length
         other = "max_tokens" if length != "max_tokens" else "max_completion_tokens"
-        fields |= {other if length in setup.refused else length: tokens, **sampler}
+        fields |= {other if length in setup.refused else length: ask.tokens, **settings}
 
     if setup.top and raw and dialect.family == "openai":
         fields["logprobs"] = setup.top
     elif setup.top:
         fields |= {"logprobs": True, "top_logprobs": setup.top}
-    if choices > 1:
-        fields["n"] = choices
+    if ask.choices > 1:
+        fields["n"] = ask.choices
     if setup.reasons:
         fields |= {name: value for name, value in dialect.no_thinking.items() if name not in setup.refused}
     return fields

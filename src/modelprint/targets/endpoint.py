@@ -7,26 +7,18 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 from modelprint.errors import ModelprintError, RequestFailedError
 from modelprint.store.journal import Journal
 from modelprint.store.observations import Exchange, Setup
 from modelprint.targets import dialects
 from modelprint.targets.client import BusyError, Client, SilenceError, decoded, parse_url
-from modelprint.targets.dialects import BY_HOST, BY_OWNER, DIALECTS, ROUTE_ENDINGS
+from modelprint.targets.dialects import BY_HOST, BY_OWNER, DIALECTS, ROUTE_ENDINGS, Ask
 from modelprint.targets.replies import completions
 from modelprint.targets.request import RequestFormat
 
 GIVE_UP_AFTER = 8  # requests in a row that the server was too busy or too slow to answer
-
-
-class Ask(NamedTuple):
-    question: str
-    prompt: str
-    tokens: int = 1
-    choices: int = 1
-    history: tuple[str, ...] = ()  # earlier turns of a chat, the user's first
 
 
 class Endpoint:
@@ -54,7 +46,7 @@ class Endpoint:
     ) -> list[Exchange]:
         path, jobs = self.base + dialects.path(setup), []
         for ask in asks:
-            body = dialects.body(setup, ask.prompt, ask.tokens, ask.choices, ask.history)
+            body = dialects.body(setup, ask)
             key = hashlib.sha256(json.dumps([ask.question, path, body]).encode()).hexdigest()[:24]
             self._repeats[key] += 1
             jobs.append(self.pool.submit(self._exchange, f"{key} {self._repeats[key]}", ask, path, body))

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from modelprint.store.lineage import Probe
 from modelprint.store.observations import Exchange, Observation, Setup
-from modelprint.targets.endpoint import Ask
+from modelprint.targets.dialects import Ask
 from modelprint.targets.replies import Completion, completions
 
 _FIRST_WORD = re.compile(r"\s*(\w+|\S)?")

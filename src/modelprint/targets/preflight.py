@@ -11,8 +11,8 @@ from modelprint.errors import ModelprintError
 from modelprint.store.lineage import Probe, PromptMode
 from modelprint.store.observations import Access, AccessKind, Exchange, Route, Setup
 from modelprint.targets import next_word
-from modelprint.targets.dialects import DIALECTS
-from modelprint.targets.endpoint import Ask, Endpoint
+from modelprint.targets.dialects import DIALECTS, Ask
+from modelprint.targets.endpoint import Endpoint
 
 QUESTION = "preflight"
 # Several, as a model may be sure of what follows any one of them.
