@@ -27,7 +27,7 @@ def run(options) -> None:
     recipes = {"default": options.recipe, "paper": options.paper | {"method": "paper"}, "noise": NOISE}
     twins = {method: apps.twins(**recipes[method]) for method in options.methods}
     scenarios = options.scenarios or list(apps.scenarios)
-    print(contents(twins["default"]), "Two figures in a cell are for CIFAR-10 and GTSRB.\n")
+    print(contents(twins[options.methods[0]]), "Two figures in a cell are for CIFAR-10 and GTSRB.\n")
 
     def measures(name: str) -> list:
         changed = apps.scenarios[name].change and not apps.scenarios[name].path and "intact" not in name
@@ -63,11 +63,5 @@ def run(options) -> None:
         return cells
 
     print("Cells: intact / tampered / inconclusive (median pairs, repeats included)\n")
-    header = [
-        "Application",
-        "Labels, 5%",
-        "Labels, 1%",
-        "Scores, 1%",
-        *["The paper's, 5%"] * ("paper" in twins),
-    ]
-    table(header, map(checks, scenarios))
+    ours = ["Labels, 5%", "Labels, 1%", "Scores, 1%"] * ("default" in twins)
+    table(["Application", *ours, *["The paper's, 5%"] * ("paper" in twins)], map(checks, scenarios))
