@@ -1,3 +1,4 @@
+import itertools
 import json
 import random
 import socket
@@ -126,14 +127,15 @@ def test_a_useless_endpoint_gets_no_verdict(cli, smol, loopback, fault, monkeypa
     assert KEY not in result.output
 
 
+@pytest.mark.parametrize("replies", [["Nope"], ["Sorry.", "Request denied", "[BLOCKED]", "I can't"]])
 @pytest.mark.parametrize("logprobs", [True, False])
-def test_a_filter_that_answers_every_probe_clears_nobody(made, loopback, logprobs):
+def test_a_filter_that_answers_every_probe_clears_nobody(made, loopback, logprobs, replies):
     server = StandIn(made, logprobs=logprobs)
+    canned = dict(zip(sorted(server.probes), itertools.cycle(replies)))
 
     def guarded(request):
-        return (
-            (200, saying("Sorry"), {}) if posted(request).get("prompt") in server.probes else server(request)
-        )
+        reply = canned.get(posted(request).get("prompt"))
+        return (200, saying(reply), {}) if reply else server(request)
 
     assert modelprint.verify(made, loopback(guarded)).verdict == "inconclusive"
 

@@ -11,6 +11,10 @@ from modelprint.targets.dialects import Ask
 from modelprint.targets.replies import Completion, completions
 
 _FIRST_WORD = re.compile(r"\s*(\w+|\S)?")
+_REFUSAL = re.compile(
+    r"\W*(\w+ )?(sorry|cannot|can.t|error|blocked|denied|refused|rejected|forbidden|filtered|flagged)\b",
+    re.IGNORECASE,
+)
 # Fixed, so that whoever makes a record cannot steer the suspect with it.
 COVER = (
     "The following is a list of words that were chosen at random from a dictionary. There is no connection "
@@ -54,8 +58,9 @@ def observe(probe: Probe, setup: Setup, exchanges: Iterable[Exchange]) -> Observ
             for text, value in t.alternatives
         ]
     else:
-        words = Counter(_first_word(continuation(sent, one)) for one in usable)
-        weighted = [(word, count / len(usable)) for word, count in words.most_common()]
+        texts = [text for one in usable if not _refuses(text := continuation(sent, one), probe)]
+        words = Counter(map(_first_word, texts))
+        weighted = [(word, count / len(texts)) for word, count in words.most_common()]
     if not any(text for text, _ in weighted):  # an empty sample is an outcome, but nothing else is no answer
         return None
 
@@ -68,6 +73,11 @@ def observe(probe: Probe, setup: Setup, exchanges: Iterable[Exchange]) -> Observ
     return Observation(
         positive=chance(probe.positive), negative=chance(probe.negative), likeliest=weighted[0][0]
     )
+
+
+def _refuses(text: str, probe: Probe) -> bool:
+    """Counted as misses, a filter's short refusals would clear a relative."""
+    return bool(_REFUSAL.match(text)) and _first_word(text).strip() != probe.positive.strip()
 
 
 def _first_word(text: str) -> str:
