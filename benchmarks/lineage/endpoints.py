@@ -35,12 +35,14 @@ def check(made: modelprint.LineageFingerprint, url: str, test: str) -> dict:
     return {"verdict": result.verdict, "score": scores, "queries": result.queries}
 
 
-def fingerprint(zoo: Zoo, run: str, base: str, recipe: dict) -> modelprint.LineageFingerprint:
+def fingerprint(zoo: Zoo, run: str, base: str, test: str, recipe: dict) -> modelprint.LineageFingerprint:
     """Of the suspect's own base; or of the other size, with the suspect's run in its panel or absent."""
     (other,) = set(RUNS.values()) - {run}
     made = zoo.fingerprint(run if base == "own" else other, **recipe)
     decoys = [decoy.name for decoy in made.decoys]
-    if base == "absent" and run in decoys:
+    if base == "absent" and test.startswith("residual"):  # it sends no probe, so the search does not matter
+        made = made.model_copy(update={"decoys": [decoy for decoy in made.decoys if decoy.name != run]})
+    elif base == "absent" and run in decoys:
         made = zoo.fingerprint(other, **recipe, seed=zoo.seed + 1, exclude=decoys)
     return without_run(made, run) if base == "absent" else made
 
@@ -50,7 +52,7 @@ def run(options) -> None:
     for size, quantisation in product(options.sizes, options.quantisations):
         with llama_server(Path(zoo.gguf(RUNS[size], quantisation).location)) as url:
             for test, base in product(options.tests, options.bases):
-                made = fingerprint(zoo, RUNS[size], base, options.recipe)
+                made = fingerprint(zoo, RUNS[size], base, test, options.recipe)
                 own = key(modelprint.digest(made), size, quantisation, test)
                 if own not in zoo.journal.entries:
                     zoo.journal.put(own, check(made, url, test))

@@ -43,7 +43,7 @@ def temperatures(setup: Setup) -> list[float | None]:
     return [None, HOT] if may_heat else [None]
 
 
-def ask(digest: str, number: int, temperature: float | None) -> Ask:
+def ask(digest: str, number: int, temperature: float | None = None) -> Ask:
     """Fixed by the digest, so that requests cannot be picked afterwards."""
     words = random.Random(f"{digest} {number}").sample(_WORDS, 2 * GIVEN + SHOWN)
     own, example, shown = (", ".join(part) for part in (words[:GIVEN], words[GIVEN:-SHOWN], words[-SHOWN:]))
