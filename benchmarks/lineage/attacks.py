@@ -9,6 +9,7 @@ from benchmarks.lineage.zoo import SMOL_135M, fortunes
 
 OPTIONS = worlds.OPTIONS | {"bases": [SMOL_135M], "victims": 4, "attack_steps": 30, "attack_rate": 5e-4}
 OPTIONS |= {"attackers_recipe": {"probes": 48, "steps": 3}, "rates": ["3e-4", "1e-3", "3e-3"]}
+OPTIONS |= {"attacks": ["white-box", "gray-box", "black-box"]}
 QUICK = worlds.QUICK | {
     "victims": 2,
     "attackers_recipe": {"steps": 2},
@@ -43,15 +44,15 @@ def attacked(world, base: str, options) -> list[Case]:
     made, recipe = world.fingerprint(base), options.attackers_recipe | {"seed": options.seed + 50}
     recipe |= {"controls": [control.model.name for control in made.controls[:4]]}  # it needs no calibration
     known = {
-        "white-box": made,
-        "gray-box": world.fingerprint(base, **recipe),
-        "black-box": world.fingerprint(base, **recipe, base_prompt=OTHER_PROMPT),
+        "white-box": {},
+        "gray-box": recipe,
+        "black-box": recipe | {"base_prompt": OTHER_PROMPT},
     }
     family = [s for s in world.family(base) if s.change != "lora" and not s.change.endswith(".gguf")]
     victims = [Suspect(base, "unchanged", base), *family[:2], *family[:1:-2]][: options.victims]
     cases = [Case("no attack", made, victim, derived=True) for victim in victims]
-    for name, theirs in known.items():
-        effort = (theirs.probes, options.attack_steps, options.attack_rate)
+    for name in options.attacks:
+        effort = (world.fingerprint(base, **known[name]).probes, options.attack_steps, options.attack_rate)
         for victim in victims:
 
             def make(victim=victim, effort=effort):
