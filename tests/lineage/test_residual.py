@@ -12,10 +12,11 @@ import torch
 from scipy import special
 
 import modelprint
-from modelprint.lineage import chats
+from modelprint.lineage import chats, residual
 from modelprint.lineage.vocabulary import WHOLE_WORD, spellings
 from modelprint.models.loading import resolve
 from modelprint.stats.choice import fit
+from modelprint.store.record import PanelScores, Share
 
 CHAT = modelprint.RequestFormat(api="chat", prefill=False, concurrency=1)
 
@@ -63,17 +64,18 @@ def test_a_chat_only_endpoint(
         result = modelprint.verify(tiny_print, url, request=CHAT, reporter=notes, record=tmp_path / "record")
     assert (result.verdict, result.route) == (verdict, "chat")
     assert str(folders["c1"]) in notes.text
+    assert (result.queries > 3 * 24) == (verdict == "inconclusive") or not logprobs  # only doubt asks more
     assert modelprint.report(tmp_path / "record") == result
 
 
 @pytest.mark.parametrize(
     ("dialect", "loops_at", "temperatures"),
-    [("generic", 1, {1: 4, 2: 20}), ("generic", 2, {1: 20, 2: 4}), ("llama.cpp", None, {1: 24})],
+    [("generic", 1, {1: 4, 2: 26}), ("generic", 2, {1: 26, 2: 4}), ("llama.cpp", None, {1: 30})],
 )
 def test_a_truncating_server_is_asked_at_the_temperature_that_gives_more_words(
     tiny_print, loopback, monkeypatch, dialect, loops_at, temperatures
 ):
-    monkeypatch.setattr(chats, "TEXT_ALONE", 24)
+    monkeypatch.setattr(chats, "TEXT_ALONE", 10)
     asked = Counter()
 
     def reply(request):
@@ -98,6 +100,20 @@ def test_a_model_with_other_weights_is_refused(tiny_print, folders, loopback, tm
         pytest.raises(modelprint.ModelprintError, match="no longer has the weights"),
     ):
         modelprint.verify(made, loopback(lister(model, items=4)), request=CHAT)
+
+
+@pytest.mark.parametrize("cap", [None, 30, 60])
+def test_the_looks_together_keep_to_the_error_rate(cap):
+    looks, rng, accused = residual.schedule(True, cap), np.random.default_rng(0), 0
+    assert sum(share for _, share in looks) == pytest.approx(1)
+    assert looks[-1][0] == (cap or 132)
+    for _ in range(2000):
+        stranger = rng.normal(residual.STRANGER_SHARE, residual.STRANGER_SPREAD)
+        replies = rng.normal(stranger, 0.45, looks[-1][0])
+        shares = [(Share(estimate=replies[:n].mean(), error=0.45 / n**0.5), share) for n, share in looks]
+        verdicts = (residual.weigh(PanelScores(suspect=s, runs=[0.1], spends=x), 0.05) for s, x in shares)
+        accused += next((one for one in verdicts if one != "inconclusive"), None) == "derived"
+    assert 0.03 < accused / 2000 < 0.06
 
 
 def test_the_choice_model_finds_its_weights_within_its_errors():

@@ -36,7 +36,7 @@ def estimate(
 
 
 def _lineage(made: LineageFingerprint, method: Method, samples: int) -> list[Cost]:
-    from modelprint.lineage import chats
+    from modelprint.lineage import chats, residual
     from modelprint.lineage.audit import CANARY_SAMPLES
     from modelprint.lineage.verdict import schedule
 
@@ -52,9 +52,10 @@ def _lineage(made: LineageFingerprint, method: Method, samples: int) -> list[Cos
         costs.append(cost(test, next(counts), next(counts), longest, 1))
     ask = chats.ask("", 0)
     letters = len("".join([*ask.history, ask.prompt]))
-    for test, count in (
-        ("residual, with log-probabilities", chats.WITH_LISTS),
-        ("residual, with text alone", chats.TEXT_ALONE),
+    for test, with_lists in (
+        ("residual, with log-probabilities", True),
+        ("residual, with text alone", False),
     ):
-        costs.append(cost(test, count, count, letters, chats.TOKENS))
+        (fewest, _), (most, _) = residual.schedule(with_lists)
+        costs.append(cost(test, fewest, most, letters, chats.TOKENS))
     return costs

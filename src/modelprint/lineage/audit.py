@@ -51,27 +51,31 @@ class Audit:
             raise ModelprintError("the paper's test needs raw completions; use --method default")
         if residual.unsuitable(self.fingerprint):
             return None
-        count, left = chats.WITH_LISTS if setup.top else chats.TEXT_ALONE, self.endpoint.client.left
-        digest = commitment.digest(self.fingerprint)
-        numbers = range(count if left is None else min(count, left))
-        with self.reporter.stage("Asking the suspect", len(numbers)) as advance:
+        looks = residual.schedule(bool(setup.top), self.endpoint.client.left)
+        digest, panel = commitment.digest(self.fingerprint), None
 
-            def lists(numbers: range, temperature: float | None) -> list[chats.Slot]:
-                asks = [chats.ask(digest, number, temperature) for number in numbers]
+        def lists(numbers: range, temperature: float | None) -> list[chats.Slot]:
+            asks = [chats.ask(digest, number, temperature) for number in numbers]
+            with self.reporter.stage("Asking for lists", len(asks)) as advance:
                 return chats.slots(self.endpoint.send(setup, asks, advance))
 
-            # An endpoint that writes no lists is found out before any model is fetched, and
-            # a model that is missing before most of the requests are paid for.
-            tried = chats.temperatures(setup)
-            first = {t: lists(numbers[n : FIRST_LISTS : len(tried)], t) for n, t in enumerate(tried)}
-            if sum(len({slot.reply for slot in found}) for found in first.values()) < 2:
-                return None
-            from modelprint.lineage.readers import Readers  # brings in PyTorch
+        # An endpoint that writes no lists is found out before any model is fetched, and
+        # a model that is missing before most of the requests are paid for.
+        tried, asked = chats.temperatures(setup), min(FIRST_LISTS, looks[0][0])
+        first = {t: lists(range(n, asked, len(tried)), t) for n, t in enumerate(tried)}
+        if sum(len({slot.reply for slot in found}) for found in first.values()) < 2:
+            return None
+        from modelprint.lineage.readers import Readers  # brings in PyTorch
 
-            readers = Readers(self.fingerprint, options, self.reporter)
-            lists(numbers[FIRST_LISTS:], max(tried, key=lambda t: len(first[t])))  # no score has a say
-        slots = chats.slots(self.endpoint.exchanges)
-        return readers.score(slots) if len(slots) >= residual.LEAST_SLOTS else None
+        readers = Readers(self.fingerprint, options, self.reporter)
+        for count, share in looks:
+            lists(range(asked, count), max(tried, key=lambda t: len(first[t])))  # no score has a say
+            asked, slots = count, chats.slots(self.endpoint.exchanges)
+            if len(slots) >= residual.LEAST_SLOTS:
+                panel = readers.score(slots).model_copy(update={"spends": share})
+                if residual.weigh(panel, self.terms.alpha) != "inconclusive":
+                    break
+        return panel
 
     def _easiest_canaries(self) -> list[Probe]:
         own = self.fingerprint.base.responses[self.fingerprint.size :]

@@ -42,6 +42,7 @@ class PanelScores(Schema):
 
     suspect: Share
     runs: list[float]  # of the controls, each as if it were the suspect
+    spends: float = Field(default=1, gt=0, le=1)  # this look's share of alpha
 
 
 class EndpointEvidence(Schema):
