@@ -39,6 +39,11 @@ def test_stored_records_keep_opening(name, tmp_path):
     assert json.loads(run.stdout)["verdict"] == verdict
 
 
+def test_a_stored_chat_fingerprint_keeps_its_digest():
+    digest = "02776504b2221d118d226e3cb31ce8c3266a32845f671e0445a41dd573aea73d"
+    assert modelprint.digest(FIXTURES / "lineage-chat-v1.mpf") == digest
+
+
 @pytest.mark.parametrize("kind", ["local", "endpoint", "function", "url", "sheet"])
 def test_a_replay_prints_what_the_check_did(kind, cli, tiny_file, folders, smol, loopback, tmp_path):
     modelprint.save(TWINS, twins := tmp_path / "twins.mpf")
