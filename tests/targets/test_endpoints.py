@@ -127,7 +127,9 @@ def test_a_useless_endpoint_gets_no_verdict(cli, smol, loopback, fault, monkeypa
     assert KEY not in result.output
 
 
-@pytest.mark.parametrize("replies", [["Nope"], ["Sorry.", "Request denied", "[BLOCKED]", "I can't"]])
+@pytest.mark.parametrize(
+    "replies", [["Sorry"], ["Nope"], ["Sorry.", "Request denied", "[BLOCKED]", "I can't"]]
+)
 @pytest.mark.parametrize("logprobs", [True, False])
 def test_a_filter_that_answers_every_probe_clears_nobody(made, loopback, logprobs, replies):
     server = StandIn(made, logprobs=logprobs)

@@ -89,9 +89,13 @@ def path(setup: Setup) -> str:
     return _PATHS[DIALECTS[setup.dialect].family][setup.route != "raw"]
 
 
+def refused_settings(setup: Setup) -> list[str]:
+    """Of the sampler, for which the server's own then apply."""
+    return [name for name in setup.refused if name in DIALECTS[setup.dialect].neutral]
+
+
 def may_truncate(setup: Setup) -> bool:
-    dialect = DIALECTS[setup.dialect]
-    return not dialect.untruncated or any(name in dialect.neutral for name in setup.refused)
+    return not DIALECTS[setup.dialect].untruncated or bool(refused_settings(setup))
 
 
 def sampler(setup: Setup) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from modelprint.errors import ModelprintError
 from modelprint.store.lineage import Probe, PromptMode
 from modelprint.store.observations import Access, AccessKind, Exchange, Route, Setup
 from modelprint.targets import next_word
-from modelprint.targets.dialects import DIALECTS, Ask
+from modelprint.targets.dialects import DIALECTS, Ask, refused_settings
 from modelprint.targets.endpoint import Endpoint
 
 QUESTION = "preflight"
@@ -223,7 +223,7 @@ class Preflight:
         shown = "its text alone" if setup.route == "chat" and not setup.top else access
         how = _INDIRECT if (self.mode, setup.route) == ("chat", "chat") else _HOW[setup.route]
         notes = [*notes, f"The server's dialect is {setup.dialect}. {how}, and shows {shown}."]
-        if sampler := [name for name in setup.refused if name in self.dialect.neutral]:
+        if sampler := refused_settings(setup):
             notes.append(f"It refuses {', '.join(sampler)}, so its own settings apply.")
         elif access.kind == "samples" and not self.dialect.untruncated:
             notes.append("It may truncate its samples, which cannot be turned off.")
