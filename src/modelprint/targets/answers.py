@@ -1,16 +1,24 @@
 """Read an application's reply: a label, a transcript, scores or a vector."""
 
-import math
 import re
-from collections.abc import Callable
+import reprlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
-from modelprint.errors import RequestFailedError
-from modelprint.store.observations import Answer
+from jmespath.exceptions import JMESPathError
+from jmespath.parser import ParsedResult
 
-MAX_TEXT = 10_000
-_TEXT_KEYS = ("text", "transcript", "transcription", "label", "class", "prediction")
-_VECTOR_KEYS = ("embedding", "scores", "probabilities", "logits")
+from modelprint.errors import RequestFailedError, first_line
+from modelprint.store.observations import Answer
+from modelprint.targets import streams
+from modelprint.targets.reading import results, shapes
+from modelprint.targets.reading.decoding import as_text, plain
+from modelprint.targets.reading.fields import check_status
+from modelprint.targets.reading.outcomes import EmptyError, MetadataError, ReportedError, UnclearError
+
+SHOWN = 120  # characters of a reply, in a message
 _REFUSAL = re.compile(
     r"^error:|\b(sorry|cannot|can.t|could not|couldn.t|unable to|not allowed|try again"
     r"|(was|been) (rejected|blocked|refused))\b",
@@ -21,33 +29,35 @@ _REFUSAL = re.compile(
 Application = Callable[[str, bytes], Answer]
 
 
-def parse(reply: Any) -> Answer:
-    if hasattr(reply, "tolist"):  # an array or a tensor
-        reply = reply.tolist()
-    while isinstance(reply, list | tuple) and len(reply) == 1:  # a batch of one
-        reply = reply[0]
-    match reply:
-        case str() if reply.strip() and len(reply) <= MAX_TEXT and not _is_page(reply):
-            return Answer(text=reply.strip())
-        case int():
-            return Answer(text=str(reply))
-        case float():
-            return _scores({"0": reply}, labelled=False)
-        case [{"label": _, "score": _}, *_]:
-            if all(isinstance(entry, dict) and {"label", "score"} <= entry.keys() for entry in reply):
-                return _scores({str(entry["label"]): entry["score"] for entry in reply}, labelled=True)
-        case [str(), *_]:  # ranked labels
-            return parse(reply[0])
-        case [_, *_]:
-            return _scores({str(index): value for index, value in enumerate(reply)}, labelled=False)
-        case dict() if reply.get("error"):
-            raise RequestFailedError(f"the reply is an error: {str(reply['error'])[:200]}")
-        case dict() if reply:
-            if key := next((key for key in (*_VECTOR_KEYS, *_TEXT_KEYS) if key in reply), None):
-                return parse(reply[key])
-            if len(reply) > 1 and all(_is_number(value) and 0 <= value <= 1 for value in reply.values()):
-                return _scores({str(label): value for label, value in reply.items()}, labelled=True)
-    raise RequestFailedError(f"no answer was found in {str(reply)[:100]!r}; point to it with --select")
+class UnreadableError(RequestFailedError):
+    """The reply may hold an answer, but a guess at it could accuse an honest application."""
+
+
+def read(reply: Any, *, speech: bool, select: ParsedResult | None = None) -> Answer:
+    """`reply` is an HTTP body, a sheet's cell, or what a function returned.
+
+    In a stream, `select` applies to each event, or else to the text that its deltas make up.
+    """
+    choose = None if select is None else partial(_selected, select)
+    with _explained(reply):
+        data = plain(reply)
+        if isinstance(data, str) and (events := streams.named_events(data)) is not None:
+            return results.read(events, speech, choose)
+        if isinstance(data, str) and data.strip() in ("", "null"):
+            raise EmptyError
+        if choose:
+            part = choose(data)
+            if part is None or part == []:
+                check_status(data)
+                raise UnclearError("--select finds nothing in it") if data else EmptyError
+            data = part
+        return shapes.read(data, speech)
+
+
+def parse(reply: Any, *, speech: bool = False) -> Answer:
+    """The step after a stream is joined and the answer selected."""
+    with _explained(reply):
+        return shapes.read(plain(reply), speech)
 
 
 def is_refusal(answer: Answer) -> bool:
@@ -55,15 +65,43 @@ def is_refusal(answer: Answer) -> bool:
     return not answer.values and bool(_REFUSAL.search(answer.text or ""))
 
 
-def _scores(values: dict[str, Any], *, labelled: bool) -> Answer:
-    if not all(map(_is_number, values.values())):
-        raise RequestFailedError("the reply's scores are not all numbers; point to the answer with --select")
-    return Answer(text=max(values, key=values.__getitem__) if labelled else None, values=values)
+def _selected(select: ParsedResult, data: Any) -> Any:
+    try:
+        return plain(select.search(data))
+    except (JMESPathError, TypeError, ValueError, OverflowError) as error:
+        check_status(data)
+        raise UnclearError(f"--select fails on it: {first_line(error)[:SHOWN]}") from error
 
 
-def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and abs(value) < 1e30 and math.isfinite(value)
+@contextmanager
+def _explained(reply: Any) -> Iterator[None]:
+    advice = "point to the answer with --select"
+    try:
+        yield
+    except UnclearError as error:
+        cause = " ".join(str(error).split())[: 2 * SHOWN]
+        raise UnreadableError(f"the reply {_start(reply)} cannot be read, as {cause}; {advice}") from error
+    except MetadataError as error:  # an error body that holds only a message looks like this too
+        raise RequestFailedError(
+            f"the reply {_start(reply)} holds no answer; if it does, {advice}"
+        ) from error
+    except EmptyError as error:
+        raise RequestFailedError(f"the reply {_start(reply)} holds no answer") from error
+    except ReportedError as error:
+        raise RequestFailedError(f"{error}: {_start(reply)}") from error
 
 
-def _is_page(text: str) -> bool:
-    return text.lstrip()[:15].lower().startswith(("<!doctype", "<html"))
+def _start(reply: Any) -> str:
+    """On one line, and with no character that a terminal would obey."""
+    if isinstance(reply, str | bytes | bytearray):
+        text = as_text(reply[: 4 * SHOWN])
+    else:
+        brief = reprlib.Repr()
+        brief.maxstring = brief.maxother = SHOWN
+        brief.maxlevel = 4
+        try:
+            text = brief.repr(reply)
+        except ValueError:  # an integer of thousands of digits
+            text = type(reply).__name__
+    line = "".join(c if c.isprintable() else "?" for c in " ".join(text.split()))
+    return f"`{line[:SHOWN]}{'...' * (len(line) > SHOWN)}`"

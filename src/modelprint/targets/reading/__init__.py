@@ -1,0 +1,1 @@
+"""The steps by which `answers` reads an application's reply."""
