@@ -1,29 +1,34 @@
 """A polite HTTP client that keeps its key to itself."""
 
-import json
+import math
 import os
 import random
+import re
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import datetime
 from email.utils import parsedate_to_datetime
 from functools import cache
-from typing import Any, Self
-from urllib.parse import quote, unquote
+from typing import Any, Self, cast
 
 import httpx
 import pydantic_core
 import tenacity
 
-from modelprint.errors import ModelprintError, RequestFailedError, first_line
+from modelprint.errors import ModelprintError, RequestFailedError
+from modelprint.locations import address
+from modelprint.targets.connection import CONNECT_TIMEOUT, UNREACHABLE, Connection
 from modelprint.targets.request import DEFAULT_KEY_VARIABLE, RequestFormat
+from modelprint.targets.secrets import Secrets
 
 MAX_REPLY_BYTES = 16 << 20
 ATTEMPTS, ATTEMPTS_AFTER_TIMEOUT = 5, 2
 FIRST_WAIT, MAX_WAIT = 0.2, 120.0
-CONNECT_TIMEOUT = 5.0
-LEAST_SECRET = 8  # shorter values, such as "json", would be hidden in honest replies too
+# After each 429, as multiples of FIRST_WAIT. They come to 75 s, which outlasts a quota for each minute.
+QUOTA_WAITS = (5, 10, 20, 40, 75, 100, 125)
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 _FATAL = {401: "check the key", 402: "check the account's credit", 407: "check the proxy"}
 
 
@@ -42,16 +47,22 @@ class SilenceError(BusyError):
 def parse_url(url: str) -> httpx.URL:
     try:
         parsed = httpx.URL(url)
-    except httpx.InvalidURL as error:
-        raise ModelprintError("the target is not a valid URL; check it") from error
+    except (httpx.InvalidURL, ValueError):
+        # The cause may quote a password.
+        raise ModelprintError("the target is not a valid URL; check it") from None
     if not parsed.host:
         raise ModelprintError("the target's URL has no host; check it")
+    parts = address(url)
+    if parts and re.search(r"[/?#]", parts.user):  # part of the password would be taken for the host
+        raise ModelprintError("the target's URL has a /, ? or # before its @; percent-encode it")
+    if not 0 <= (parsed.port or 0) < 1 << 16:
+        raise ModelprintError("the target's URL has an impossible port; check it")
     return parsed
 
 
 def public_name(url: str) -> str:
     """Without the parts that can hold a key."""
-    return str(parse_url(url).copy_with(userinfo=b"", query=None, fragment=None))
+    return str(address(str(parse_url(url).copy_with(userinfo=b"", query=None, fragment=None))))
 
 
 def host(url: str) -> str:
@@ -89,21 +100,21 @@ class Client:
         if key:
             headers[key_header] = f"Bearer {key}" if key_header == "Authorization" else key
         headers.update(form.headers)
-        self._secrets = _spellings(key, form, self.url)
-        timeout = httpx.Timeout(form.timeout, connect=min(form.timeout, CONNECT_TIMEOUT))
-        # Loading certificates takes longer than several local requests.
-        self.http = httpx.Client(headers=headers, timeout=timeout, verify=self.url.scheme == "https")
+        self.secrets = Secrets(url, form.headers, key)
+        self._connection = Connection(self.url, headers)
+        self.http = self._connection.http
         self._at = cache(lambda path: self.url.copy_with(path=path))
         self.spent = 0  # queries, retries included
         self.closed = threading.Event()
         self._lock, self._next_start, self._has_answered = threading.Lock(), 0.0, False
+        self._last_served = -math.inf
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.closed.set()
-        self.http.close()
+        self._connection.close()
 
     @property
     def left(self) -> int | None:
@@ -113,7 +124,7 @@ class Client:
     def get(self, path: str) -> str | None:
         """One try, with a short wait; None if the server has no such page."""
         with suppress(RequestFailedError):
-            return self._send("GET", path, {"timeout": min(self.form.timeout, CONNECT_TIMEOUT)})
+            return self._send("GET", path, {}, min(self.form.timeout, CONNECT_TIMEOUT))
         return None
 
     def post(
@@ -124,25 +135,43 @@ class Client:
         on_attempt: Callable[[], None] = lambda: None,
         **body: Any,
     ) -> str:
+        began, limited = time.monotonic(), 0  # replies of 429, which have an allowance of their own
+
+        def count(state: tenacity.RetryCallState) -> None:
+            nonlocal limited
+            limited += _failure(state).status == 429
+
         def wait(state: tenacity.RetryCallState) -> float:
-            asked = getattr(state.outcome and state.outcome.exception(), "wait", None)
+            asked = _failure(state).wait
+            if _failure(state).status == 429 and (asked is None or limited > 1):  # or it asked for too little
+                asked = max(asked or 0, FIRST_WAIT * (0, *QUOTA_WAITS, 0)[limited])
             if asked is None:
-                return FIRST_WAIT * 2.0 ** (state.attempt_number - 1) * random.uniform(0.5, 1)
+                return FIRST_WAIT * 2.0 ** (state.attempt_number - limited - 1) * random.uniform(0.5, 1)
             with self._lock:  # the other threads wait too
                 self._next_start = max(self._next_start, time.monotonic() + asked)
             return 0.0
 
         def stop(state: tenacity.RetryCallState) -> bool:
-            silent = isinstance(state.outcome and state.outcome.exception(), SilenceError)
-            return state.attempt_number >= (ATTEMPTS_AFTER_TIMEOUT if silent else ATTEMPTS)
+            error = _failure(state)
+            if error.status != 429:
+                most = ATTEMPTS_AFTER_TIMEOUT if isinstance(error, SilenceError) else ATTEMPTS
+                return state.attempt_number - limited >= most
+            if limited > len(QUOTA_WAITS) and self._last_served < began:  # every request would wait as long
+                raise ModelprintError(
+                    f"{self.name} still answers {error} after {time.monotonic() - began:.0f} s; "
+                    "check the account's quota, then run this again"
+                )
+            return limited > len(QUOTA_WAITS)
 
         def attempt() -> str:
             self._take_turn(queries)
             on_attempt()
-            return self._send("POST", path, body)
+            reply = self._send("POST", path, body, self.form.timeout)
+            self._last_served = time.monotonic()
+            return reply
 
         busy = tenacity.retry_if_exception_type(BusyError)
-        return tenacity.Retrying(retry=busy, wait=wait, stop=stop, reraise=True)(attempt)
+        return tenacity.Retrying(retry=busy, after=count, wait=wait, stop=stop, reraise=True)(attempt)
 
     def _take_turn(self, queries: int) -> None:
         with self._lock:
@@ -154,29 +183,24 @@ class Client:
         if self.closed.wait(start - time.monotonic()):
             raise RequestFailedError("not sent, as the check was stopped")
 
-    def _send(self, method: str, path: str | None, arguments: dict[str, Any]) -> str:
+    def _send(self, method: str, path: str | None, arguments: dict[str, Any], timeout: float) -> str:
         url = self.url if path is None else self._at(path)
-        deadline, content = time.monotonic() + self.form.timeout, bytearray()
-        silence = SilenceError(f"no reply came in {self.form.timeout:g} s")
         try:
-            with self.http.stream(method, url, **arguments) as response:
-                for chunk in response.iter_raw():
-                    content += chunk
-                    if len(content) > MAX_REPLY_BYTES:
-                        raise RequestFailedError(f"the reply is over {MAX_REPLY_BYTES >> 20} MiB")
-                    if time.monotonic() > deadline:
-                        raise silence
-        except (httpx.ConnectError, httpx.ConnectTimeout) as error:
-            cause = f"cannot connect to {self.name} ({self._hidden(first_line(error))})"
+            response, content = self._connection.fetch(method, url, arguments, timeout, MAX_REPLY_BYTES)
+        except UNREACHABLE as error:
+            reason, advice = self._connection.explain(error)
+            cause = f"cannot connect to {self.name} ({self.secrets.message(reason)})"
             if self._has_answered:  # it may be restarting
                 raise BusyError(cause) from error
-            raise ModelprintError(f"{cause}; check that it is running") from error
-        except httpx.TimeoutException as error:
-            raise silence from error
-        except httpx.TransportError as error:
-            raise BusyError(f"the connection failed ({type(error).__name__})") from error
+            raise ModelprintError(f"{cause}; {advice}") from error
+        except (TimeoutError, httpx.TimeoutException) as error:
+            raise SilenceError(f"no reply came in {timeout:g} s") from error
+        except httpx.TransportError as error:  # its text may quote what the server sent
+            raise BusyError(f"the connection failed ({type(error).__name__})") from None
         self._has_answered = True
-        text = self._hidden(content.decode("utf-8-sig", errors="replace"))
+        # A reply may quote the key, and replies reach messages and records.
+        text = content.decode("utf-8-sig", errors="replace")
+        text = self.secrets.reply(text, failed=not response.is_success)
         self._check(response, text, method)
         return text
 
@@ -187,7 +211,9 @@ class Client:
             raise ModelprintError(f"{self.name} answered HTTP {status}{_gist(text)}; {advice}")
         if status in (408, 409, 429) or (status >= 500 and status != 501):
             wait = _retry_after(response.headers)
-            if wait is not None and wait > MAX_WAIT:
+            if wait is None and status == 429:
+                wait = _until_reset(response.headers)
+            if wait is not None and wait > MAX_WAIT and method == "POST":
                 raise ModelprintError(
                     f"{self.name} asks for a wait of {wait:.0f} s; run this again after that"
                 )
@@ -196,12 +222,6 @@ class Client:
             raise RequestFailedError(f"HTTP {status}{_gist(text)}", status)
         if response.headers.get("Content-Encoding", "identity") != "identity":
             raise RequestFailedError("the reply is compressed, though we asked for it plain")
-
-    def _hidden(self, text: str) -> str:
-        """A reply may quote the key, and replies reach messages and records."""
-        for secret in self._secrets:
-            text = text.replace(secret, "[hidden]")
-        return text
 
 
 def error_message(reply: Any) -> str:
@@ -218,14 +238,8 @@ def _gist(text: str) -> str:
     return f" ({message})" if message and not message.startswith("<") else ""
 
 
-def _spellings(key: str, form: RequestFormat, url: httpx.URL) -> list[str]:
-    """Longest first, as one may contain another."""
-    in_headers = [part for value in form.headers.values() for part in (value, *value.split()[-1:])]
-    others = [*in_headers, unquote(url.password), *(value for _, value in url.params.multi_items())]
-    secrets = {value for value in others if len(value) >= LEAST_SECRET} | ({key} if len(key) >= 4 else set())
-    escaped = {json.dumps(secret)[1:-1] for secret in secrets}
-    variants = {quote(secret, safe="") for secret in secrets} | {text.replace("/", "\\/") for text in escaped}
-    return sorted(secrets | escaped | variants, key=len, reverse=True)
+def _failure(state: tenacity.RetryCallState) -> BusyError:
+    return cast(BusyError, state.outcome and state.outcome.exception())
 
 
 def _retry_after(headers: httpx.Headers) -> float | None:
@@ -238,3 +252,22 @@ def _retry_after(headers: httpx.Headers) -> float | None:
         with suppress(KeyError, ValueError, OverflowError):
             return max(0.0, read())
     return None
+
+
+def _until_reset(headers: httpx.Headers) -> float | None:
+    """Each limit has its own reset: a duration such as `6m0s` from OpenAI, an instant from Anthropic."""
+    spent, others = [], []
+    for name, value in headers.items():
+        if "ratelimit" not in name or "reset" not in name:
+            continue
+        with suppress(ValueError, OverflowError):
+            if re.fullmatch(r"([\d.]+(ms|s|m|h))+", value):
+                parts = re.findall(r"([\d.]+)([a-z]+)", value)
+                wait = sum(float(number) * _SECONDS[unit] for number, unit in parts)
+            else:
+                wait = max(0.0, datetime.fromisoformat(value).timestamp() - time.time())
+            if headers.get(name.replace("reset", "remaining")) == "0":
+                spent.append(wait)
+            elif wait <= MAX_WAIT:  # a limit that is not used up is no reason to give up
+                others.append(wait)
+    return max(spent) if spent else min(others, default=None)

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from modelprint.locations import address
+
 DEFAULT_KEY_VARIABLE = "MODELPRINT_API_KEY"
 
 
@@ -29,7 +31,11 @@ class RequestFormat:
 
 
 def is_url(target: object) -> bool:
-    return isinstance(target, str) and target.lower().startswith(("http://", "https://"))
+    """A page on the Hugging Face Hub names a model's files, so it is sent no request and no key."""
+    if not isinstance(target, str) or not target.lower().startswith(("http://", "https://")):
+        return False
+    parts = address(target)
+    return not (parts and parts.is_hub)
 
 
 DEFAULT_REQUEST = RequestFormat()
