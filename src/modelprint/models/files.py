@@ -13,9 +13,11 @@ from huggingface_hub.errors import GatedRepoError, HFValidationError, Repository
 from tqdm import tqdm
 
 from modelprint.errors import ModelprintError, ModelUnavailableError, first_line
+from modelprint.locations import address, hub_model, on_disk
 
 ADAPTER_CONFIG = "adapter_config.json"
 
+_ADAPTER_WEIGHTS = ["adapter_model.safetensors", "adapter_model.bin"]
 _WEIGHT_NAMES = ["model.safetensors", "pytorch_model.bin"]
 _DATA_FILES = ["*.json", "*.safetensors", "*.model", "*.txt", "*.tiktoken", "*.jinja"]
 _PICKLES = ["pytorch_model*.bin", "adapter_model.bin"]
@@ -33,6 +35,10 @@ class ModelFiles:
     @property
     def gguf(self) -> Path | None:
         return self.weights[0] if self.weights[0].suffix.lower() == ".gguf" else None
+
+    @property
+    def is_adapter(self) -> bool:
+        return self.weights[0].name in _ADAPTER_WEIGHTS and (self.folder / ADAPTER_CONFIG).exists()
 
     def digest(self) -> str:
         """The weight file's SHA-256; of several, the SHA-256 of their digests."""
@@ -65,9 +71,12 @@ def is_cached(repo: str) -> bool:
 
 
 def locate(name: str, *, allow_pickle: bool = False, trust_remote_code: bool = False) -> ModelFiles:
-    """`name` is a folder, a GGUF file, or `owner/model[/file.gguf][@revision]`."""
-    path, revision = Path(name).expanduser(), None
-    if not name or not path.exists():
+    """`name` is a folder, a GGUF file, `owner/model[/file.gguf][@revision]`, or a page on the Hub."""
+    name, revision = hub_model(name) or name, None
+    if on_disk(name):
+        path = Path(name).expanduser()
+    else:
+        _refuse_address(name)
         patterns = _DATA_FILES + _PICKLES * allow_pickle + ["*.py"] * trust_remote_code
         path, revision = _download(name, patterns)
     if path.is_file():
@@ -83,16 +92,38 @@ def locate(name: str, *, allow_pickle: bool = False, trust_remote_code: bool = F
     return ModelFiles(name, path, weights, revision)
 
 
+def _refuse_address(name: str) -> None:
+    """It may hold a key, so the Hub is not asked about it."""
+    parts = address(name)
+    if not parts:
+        return
+    if parts.is_hub:
+        raise ModelUnavailableError(
+            f"{parts} is not the page of a model or a .gguf file; give one of those, "
+            "or download the model and give its folder"
+        )
+    advice = "check the spelling"
+    if not parts.scheme:
+        advice += ", and put http:// or https:// before it if it is a server"
+    elif not parts.scheme.lower().startswith(("http://", "https://")):
+        advice += ", as a server's URL starts with http:// or https://"
+    raise ModelUnavailableError(f"there is no file, folder or Hugging Face model {str(parts)!r}; {advice}")
+
+
 def _weight_files(name: str, folder: Path) -> list[Path]:
-    """The files that will really be read: a config or an index can point at a pickle."""
+    """The files that will really be read: a config or an index can point at a pickle.
+
+    Whole weights come before an adapter beside them, which is most often merged into them already.
+    """
     try:
+        config = folder / "config.json"
+        named = json.loads(config.read_bytes()).get("transformers_weights") if config.exists() else None
+        usual = [f"{stem}{index}" for stem in _WEIGHT_NAMES for index in ("", ".index.json")]
+        candidates = [named] if named else usual
         if (folder / ADAPTER_CONFIG).exists():
-            candidates = ["adapter_model.safetensors", "adapter_model.bin"]
-        else:
-            config = folder / "config.json"
-            named = json.loads(config.read_bytes()).get("transformers_weights") if config.exists() else None
-            usual = [f"{stem}{index}" for stem in _WEIGHT_NAMES for index in ("", ".index.json")]
-            candidates = [named] if named else usual
+            # Without a config, a pickle is the stub that older trainers left beside an adapter.
+            whole = [file for file in candidates if config.exists() or "safetensors" in file]
+            candidates = whole + _ADAPTER_WEIGHTS
         found = next((folder / file for file in candidates if (folder / file).exists()), None)
         if found and found.suffix == ".json":
             return sorted({folder / file for file in json.loads(found.read_bytes())["weight_map"].values()})

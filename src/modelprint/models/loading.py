@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cache, cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 from unittest.mock import patch
 
@@ -20,12 +22,15 @@ from modelprint.models.borrowing import borrowed, parameter_digest, quiet_transf
 from modelprint.models.device import choose_device, choose_dtype
 from modelprint.models.files import ADAPTER_CONFIG, ModelFiles, combine_digests, locate
 from modelprint.models.language import LanguageModel
+from modelprint.models.leftovers import vital_leftovers
 from modelprint.models.options import LoadOptions, ModelLike
 from modelprint.models.precision import centre_head
 from modelprint.models.resources import free_memory, shares_of_gpus
 from modelprint.store.schema import ModelIdentity
 
 _SAMPLE = "The quick brown fox"
+# transformers applies any adapter that lies beside the weights, unless it is sent to look elsewhere.
+NO_ADAPTER = {"subfolder": "no adapter here"}
 
 
 @dataclass
@@ -56,8 +61,10 @@ class StoredModel:
         dtype = choose_dtype(device, self.options.dtype, exact=exact)
         with quiet_transformers():
             try:
-                with _gguf_parsed_once() if self.files.gguf else nullcontext():
-                    model = LanguageModel(self._network(device, dtype), self._tokenizer(), self.name)
+                with _gguf_alone() if self.files.gguf else nullcontext(self.files.folder) as folder:
+                    model = LanguageModel(
+                        self._network(folder, device, dtype), self._tokenizer(folder), self.name
+                    )
             except ModelprintError:
                 raise
             except Exception as error:  # a bad file can raise anything
@@ -76,21 +83,22 @@ class StoredModel:
         gguf = {"gguf_file": str(self.files.gguf.absolute())} if self.files.gguf else {}
         return {"trust_remote_code": self.options.trust_remote_code, **gguf}
 
-    def _network(self, device: torch.device, dtype: torch.dtype) -> Any:
+    def _network(self, folder: Path, device: torch.device, dtype: torch.dtype) -> Any:
         arguments = self._arguments()
-        config = transformers.AutoConfig.from_pretrained(self.files.folder, **arguments)
+        config = transformers.AutoConfig.from_pretrained(folder, **arguments)
         _check_causal(config, self.name)
         if self.files.gguf:
             arguments["quantization_config"] = transformers.GgufConfig(dequantize=True)
         else:
             arguments["use_safetensors"] = self.files.weights[0].suffix == ".safetensors"
         network, report = transformers.AutoModelForCausalLM.from_pretrained(
-            self.files.folder,
+            folder,
             config=config,
             dtype=dtype,
             **self._placement(config, device, dtype),
             attn_implementation=None,  # a config may name a kernel to download and run
             use_kernels=False,
+            adapter_kwargs=NO_ADAPTER,
             output_loading_info=True,
             **arguments,
         )
@@ -99,13 +107,16 @@ class StoredModel:
                 f"{self.name} is not a whole causal language model: {len(missing)} weights are missing, "
                 f"such as {missing[0]}; give a model that generates text"
             )
+        if unread := vital_leftovers(network, report["unexpected_keys"]):
+            raise ModelprintError(
+                f"{self.name} has {len(unread)} tensors that its architecture would ignore, such as "
+                f"{unread[0]}; give a copy that is not quantised, or the config.json that belongs to it"
+            )
         for module in network.modules():
             if isinstance(module, NewGELUActivation):  # the same function, in one pass and not eight
                 module.forward = torch.nn.GELU("tanh").forward
         if self.adapter:
-            import peft  # takes a second to import
-
-            network = peft.PeftModel.from_pretrained(network, str(self.adapter.folder))
+            network = _adapted(network, self.adapter, self.files.name)
         return network.eval().requires_grad_(False)
 
     def _placement(self, config: Any, device: torch.device, dtype: torch.dtype) -> dict[str, Any]:
@@ -123,9 +134,9 @@ class StoredModel:
             return {"device_map": "auto", "max_memory": shares}
         return {"device_map": torch.device("cuda", *shares) if shares else torch.device("cpu")}
 
-    def _tokenizer(self) -> Any:
-        own = self.adapter and (self.adapter.folder / "tokenizer_config.json").exists()
-        folder = self.adapter.folder if self.adapter and own else self.files.folder
+    def _tokenizer(self, folder: Path) -> Any:
+        if self.adapter and (self.adapter.folder / "tokenizer_config.json").exists():
+            folder = self.adapter.folder
         return transformers.AutoTokenizer.from_pretrained(folder, **self._arguments())
 
     def _explain(self, error: Exception) -> str:
@@ -173,7 +184,7 @@ def resolve(model: ModelLike, options: LoadOptions) -> Source:
         raise ModelprintError("give a loaded model together with its tokenizer, as (model, tokenizer)")
     trust = {"allow_pickle": options.allow_pickle, "trust_remote_code": options.trust_remote_code}
     files = locate(os.fspath(model), **trust)
-    if files.gguf or not (files.folder / ADAPTER_CONFIG).exists():
+    if not files.is_adapter:
         return StoredModel(files, None, options)
     try:
         config = json.loads((files.folder / ADAPTER_CONFIG).read_bytes())
@@ -189,7 +200,7 @@ def resolve(model: ModelLike, options: LoadOptions) -> Source:
             f"{files.name} names a module to import; pass --trust-remote-code only if you trust it"
         )
     beneath = locate(base, **trust)
-    if (beneath.folder / ADAPTER_CONFIG).exists():
+    if beneath.is_adapter:
         raise ModelprintError(
             f"{files.name} is an adapter on another adapter; merge them and give the result"
         )
@@ -202,6 +213,21 @@ def find(known: ModelIdentity, options: LoadOptions) -> Source:
     source = resolve(f"{name}@{known.revision}" if known.revision else known.name, options)
     source.identity.require(known.digest)
     return source
+
+
+def _adapted(network: Any, adapter: ModelFiles, base: str) -> Any:
+    """By default peft drops a tensor that matches no layer, and leaves a layer without one untrained."""
+    import peft  # takes a second to import
+
+    try:
+        return peft.PeftModel.from_pretrained(network, str(adapter.folder), strict_adapter_check="error")
+    except (RuntimeError, ValueError, KeyError) as error:
+        if isinstance(error, torch.OutOfMemoryError):
+            raise
+        raise ModelprintError(
+            f"the adapter {adapter.name} does not fit its base model {base} ({first_line(error)}); "
+            "check its adapter_config.json, or merge it where it was trained and give the result"
+        ) from error
 
 
 def _check_tokenizer(model: LanguageModel) -> None:
@@ -223,14 +249,18 @@ def _check_causal(config: Any, name: str) -> None:
 
 
 @contextmanager
-def _gguf_parsed_once() -> Iterator[None]:
-    """transformers would parse the header three times, and build its name table for every layer."""
+def _gguf_alone() -> Iterator[Path]:
+    """An empty folder, as transformers prefers a tokenizer that lies beside the file to the file's own.
+
+    It would also parse the header three times, and build its name table for every layer.
+    """
     import gguf
 
-    with patch.multiple(
+    once = patch.multiple(
         gguf, GGUFReader=cache(gguf.GGUFReader), get_tensor_name_map=cache(gguf.get_tensor_name_map)
-    ):
-        yield
+    )
+    with TemporaryDirectory() as empty, once:
+        yield Path(empty)
 
 
 def _not_causal(name: str) -> str:
