@@ -25,6 +25,7 @@ TABLES = {
     "twin-ablations": ("integrity.ablations", "Importance, ε, γ and the paper's step size (Table 4)"),
     "speech": ("integrity.speech", "Consistency and verdicts from transcripts (Table 9)"),
     "picture": ("integrity.picture", "Some twins, with their PSNR"),
+    "hostile": ("hostile.verdicts", "Verdicts behind caches, balancers, filters and other misbehaviours"),
     "search-speed": ("speed.search", "The prompt search beside nanoGCG"),
     "twin-speed": ("speed.twins", "The twin search beside Algorithm 1"),
     "efficiency": ("speed.efficiency", "Inner loops and start-up, beside what the machine can do"),
