@@ -1,35 +1,56 @@
-"""An integrity fingerprint whose files name themselves, and applications that answer them by rule."""
+"""An integrity fingerprint whose pictures spell their own names, and applications that answer by rule."""
 
+import io
 import random
+from functools import cache
+
+from PIL import Image
 
 import modelprint
-from modelprint.integrity.build import interleaved
-from modelprint.store.integrity import InputSpec, Pair, Rates, TwinRecipe
+from modelprint.media.spec import InputSpec
+from modelprint.methods.twins.build import interleaved
+from modelprint.methods.twins.schema import Pair, Rates, TwinRecipe, TwinRule
 from modelprint.store.schema import ModelIdentity
 
 RATES = {
-    "sensitive": Rates(tolerance=0.1, slip=0.04, leak=0.4),
-    "weight-proof": Rates(tolerance=0.3, slip=0.2, leak=0.15),
-    "path-proof": Rates(tolerance=0.5, slip=0.3, leak=0.1),
+    "sensitive": Rates(tolerance=0.1, intact_disagreement=0.04, tampered_agreement=0.4),
+    "weight-robust": Rates(tolerance=0.3, intact_disagreement=0.2, tampered_agreement=0.15),
+    "preprocessing-robust": Rates(tolerance=0.5, intact_disagreement=0.3, tampered_agreement=0.1),
 }
-COUNTS = {"sensitive": 20, "weight-proof": 12, "path-proof": 16}
+COUNTS = {"sensitive": 20, "weight-robust": 12, "preprocessing-robust": 16}
+SIZE = 8
 
 # The chance that the encoder tells each kind of pair's two files apart.
-INTACT = {"sensitive": 0.02, "weight-proof": 0.02, "path-proof": 0.02}
-LIGHT = {"sensitive": 0.6, "weight-proof": 0.1, "path-proof": 0.1}
-OTHER_PATH = {"sensitive": 1.0, "weight-proof": 0.85, "path-proof": 0.3}
-SWAPPED = {"sensitive": 1.0, "weight-proof": 1.0, "path-proof": 1.0}
+INTACT = {"sensitive": 0.02, "weight-robust": 0.02, "preprocessing-robust": 0.02}
+EXACT = dict.fromkeys(INTACT, 0)
+LIGHT = {"sensitive": 0.6, "weight-robust": 0.1, "preprocessing-robust": 0.1}
+OTHER_PATH = {"sensitive": 1.0, "weight-robust": 0.85, "preprocessing-robust": 0.3}
+SWAPPED = {"sensitive": 1.0, "weight-robust": 1.0, "preprocessing-robust": 1.0}
+
+
+def picture(name):
+    file = io.BytesIO()
+    Image.frombytes("RGB", (SIZE, SIZE), name.encode().rjust(3 * SIZE * SIZE)).save(file, "PNG")
+    return file.getvalue()
+
+
+@cache
+def name_of(content):
+    """[kind, index, side]. Like a real encoder, it is blind to a change of the first pixel."""
+    return Image.open(io.BytesIO(content)).tobytes()[3:].decode().split()
 
 
 def fingerprint(counts=COUNTS, rates=RATES, recipe=None):
+    recipe = recipe or TwinRecipe()
     return modelprint.IntegrityFingerprint(
         seed=0,
         encoder=ModelIdentity(name="encoder", digest="0"),
-        input=InputSpec(modality="image", size=16, crop=16),
-        recipe=recipe or TwinRecipe(),
+        input=InputSpec(modality="image", size=SIZE, crop=SIZE),
+        recipe=recipe,
+        rule=TwinRule.of(recipe.method),
         pairs=interleaved(
             [
-                Pair(kind=kind, files=(f"{kind} {index} a".encode(), f"{kind} {index} b".encode()))
+                Pair(kind=kind, files=(picture(f"{kind} {index} a"), picture(f"{kind} {index} b")))
                 for kind, count in counts.items()
                 for index in range(count)
             ]
@@ -39,14 +60,18 @@ def fingerprint(counts=COUNTS, rates=RATES, recipe=None):
     )
 
 
+def embedding(splits, seed, content):
+    """A generator that two files share if the encoder sees them as one."""
+    kind, index, side = name_of(content)
+    apart = random.Random(f"{seed} {kind} {index}").random() < splits[kind]
+    return random.Random(f"label {seed} {kind} {index} {side if apart else ''}")
+
+
 def application(splits, seed, shares=(1,) * 10):
     """Deterministic. `shares` are how often each label is given."""
 
     def classify(content):
-        kind, index, side = content.decode().split()
-        apart = random.Random(f"{seed} {kind} {index}").random() < splits[kind]
-        rng = random.Random(f"label {seed} {kind} {index} {side if apart else ''}")
-        return f"class {rng.choices(range(len(shares)), shares)[0]}"
+        return f"class {embedding(splits, seed, content).choices(range(len(shares)), shares)[0]}"
 
     return classify
 

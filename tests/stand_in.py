@@ -8,16 +8,21 @@ import math
 import random
 import threading
 
-FILLERS = [f" filler{number}" for number in range(30)]
+from modelprint.targets.next_word import BENIGN_PREFIX
+from modelprint.targets.preflight import COUNTS
+
+FILLERS = [f" filler{number}" for number in range(300)]
 
 
 class StandIn:
-    fillers = len(FILLERS)
+    fillers = 30
 
     def __init__(self, fingerprint, related=True, kind="generic", logprobs=True, greedy=False, prefill=True):
         self.kind, self.logprobs, self.greedy, self.prefill = kind, logprobs, greedy, prefill
-        self.known = {canary.prompt: (canary.positive, 0.9) for canary in fingerprint.canaries}
-        self.known |= {
+        self.phrases = {
+            phrase.prompt: (phrase.positive, 0.9) for phrase in [*fingerprint.sanity_prompts, *COUNTS]
+        }
+        self.known = {
             probe.prompt: (probe.positive, 0.3 if related else 1e-9) for probe in fingerprint.probes
         }
         self.chats = fingerprint.prompt_mode == "chat"
@@ -70,10 +75,16 @@ class StandIn:
             continues = False
         return body.get("prompt") or (last["content"] if continues or self.chats else "")
 
+    def next_tokens(self, prompt):
+        """Like a real model, it finishes an everyday phrase whatever comes before it."""
+        finished = (known for phrase, known in self.phrases.items() if prompt.endswith(phrase))
+        word, chance = self.known.get(prompt.removeprefix(BENIGN_PREFIX)) or next(finished, (" Hello", 0.01))
+        # A numbered note before a prompt means nothing to it.
+        others = random.Random(prompt.rpartition("\n")[2]).sample(FILLERS, self.fillers)
+        return {word: chance} | dict.fromkeys(others, (1 - chance) / self.fillers)
+
     def reply(self, path, body):
-        word, chance = self.known.get(prompt := self.prompt(body), (" Hello", 0.03))
-        others = random.Random(prompt).sample(FILLERS, self.fillers)
-        chances = {word: chance} | dict.fromkeys(others, (1 - chance) / self.fillers)
+        chances = self.next_tokens(self.prompt(body))
         ranked = sorted(chances, key=chances.get, reverse=True)
         top = body.get("top_logprobs") or body.get("logprobs") or 0
         listed = [{"token": one, "logprob": math.log(chances[one])} for one in ranked[:top]] * self.logprobs

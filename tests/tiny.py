@@ -8,7 +8,7 @@ import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
-from modelprint.lineage.words import CATEGORIES
+from modelprint.methods.probes.words import CATEGORIES
 from modelprint.models.language import LanguageModel
 
 WORDS = [word for words in CATEGORIES.values() for word in words]

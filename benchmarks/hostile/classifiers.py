@@ -17,7 +17,7 @@ from benchmarks.harness import built, key
 from benchmarks.hostile.formats import Guess
 from benchmarks.hostile.wire import Handler, Reply, Request
 from examples.classifier_app import Features, read_labelled, train_head
-from modelprint.integrity.drawings import draw
+from modelprint.media.drawings import draw
 
 HEADS, WIDE, EXAMPLES, SEED = 6, 1000, 400, 84
 RESNETS, RESNET_SIZE = {"intact": "microsoft/resnet-50", "swapped": "microsoft/resnet-18"}, 64

@@ -15,6 +15,7 @@ import modelprint
 from benchmarks.harness import built, key, needed
 from benchmarks.integrity import simclr
 from benchmarks.integrity import tamperings as tamper
+from benchmarks.integrity.checks import uploads
 from examples.classifier_app import Features, as_jpeg, read_labelled, top_scores, train_head
 
 DATASETS = ["cifar10", "gtsrb"]
@@ -123,13 +124,13 @@ class Applications:
 
     def replies(self, scenario: str, made: modelprint.IntegrityFingerprint) -> list[dict]:
         """For each head, the top five scores of each file."""
-        files, path = [file for pair in made.pairs for file in pair.files], self.scenarios[scenario].path
+        files, path = uploads(made), self.scenarios[scenario].path
 
         def embed():
             pictures = [Image.open(io.BytesIO(file)) for file in files]
             return self._features(scenario)(list(map(path, pictures)) if path else pictures)
 
-        embedded = self._cached(f"{scenario} {modelprint.digest(made)}", embed)
+        embedded = self._cached(f"{scenario} {modelprint.digest(made)} {len(files)}", embed)
         return [
             {file: top_scores(logits, classes) for file, logits in zip(files, head(embedded), strict=True)}
             for head, classes in self._heads(scenario)

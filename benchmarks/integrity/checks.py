@@ -6,6 +6,12 @@ from collections.abc import Callable
 from statistics import median
 
 import modelprint
+from modelprint.methods.twins.uploads import all_files
+
+
+def uploads(made: modelprint.IntegrityFingerprint) -> list[bytes]:
+    """All that a check may send."""
+    return [content() for content in all_files(made).values()]
 
 
 def verdicts(
@@ -18,6 +24,7 @@ def verdicts(
             application,
             alpha=rate,
             beta=rate,
+            seed=seed,
         )
         for seed, application in enumerate(applications * orders)
     ]

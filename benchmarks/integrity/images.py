@@ -62,6 +62,6 @@ def run(options) -> None:
                 ]
         return cells
 
-    print("Cells: intact / tampered / inconclusive (median pairs, repeats included)\n")
+    print("Cells: intact / tampered / inconclusive (median pairs, controls included)\n")
     ours = ["Labels, 5%", "Labels, 1%", "Scores, 1%"] * ("default" in twins)
     table(["Application", *ours, *["The paper's, 5%"] * ("paper" in twins)], map(checks, scenarios))

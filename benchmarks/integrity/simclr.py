@@ -9,7 +9,7 @@ from transformers import AutoImageProcessor, ResNetConfig, ResNetModel
 
 from benchmarks.harness import built
 from examples.classifier_app import read_labelled
-from modelprint.integrity.media import from_image
+from modelprint.media.files import from_image
 
 BATCH, TEMPERATURE = 256, 0.2
 

@@ -12,11 +12,11 @@ from transformers import AutoModelForCTC, AutoProcessor, WhisperForConditionalGe
 import modelprint
 from benchmarks.harness import key, needed, table
 from benchmarks.integrity import tamperings as tamper
-from benchmarks.integrity.checks import contents, verdicts
+from benchmarks.integrity.checks import contents, uploads, verdicts
 from examples.classifier_app import Features
-from modelprint.integrity.comparison import Comparer
+from modelprint.methods.twins.comparison import Comparer
 from modelprint.store.journal import Journal
-from modelprint.store.observations import Answer
+from modelprint.targets.observations import Answer
 
 OPTIONS = {"encoder": "facebook/wav2vec2-base-960h", "clips": "/usr/share/asterisk/sounds/en_US_f_Allison"}
 OPTIONS |= {"seed": 73, "recipe": {"pairs": 20}, "orders": 20, "scenarios": []}
@@ -115,9 +115,9 @@ def run(options) -> None:
     if not path.exists():
         modelprint.twins(options.encoder, clips, path, seed=options.seed, **options.recipe)
     made = modelprint.load(path)
-    comparers = [Comparer([], [], speech=True, forgiving=forgiving) for forgiving in (False, True)]
+    comparers = [Comparer([], [], made.rule, speech=True, forgiving=forgiving) for forgiving in (False, True)]
     files, journal = (
-        [file for pair in made.pairs for file in pair.files],
+        uploads(made),
         Journal(options.cache / "transcripts.jsonl"),
     )
     makers = scenarios(options.encoder, clips)
@@ -127,7 +127,7 @@ def run(options) -> None:
             recognise = makers[name]()
             return [recognise(soundfile.read(io.BytesIO(file), dtype="float32")[0]) for file in files]
 
-        texts = dict(zip(files, journal.once(key(name, made.items()), transcribe), strict=True))
+        texts = dict(zip(files, journal.once(key(name, made.items(), len(files)), transcribe), strict=True))
         sensitive = [
             [texts[file].strip() for file in pair.files] for pair in made.pairs if pair.kind == "sensitive"
         ]
@@ -140,7 +140,7 @@ def run(options) -> None:
             *(verdicts(made, [texts.get], r, options.orders) if enough else "" for r in (0.05, 0.01)),
         ]
 
-    print(contents(made), "Cells: intact / tampered / inconclusive (median pairs, repeats included)\n")
+    print(contents(made), "Cells: intact / tampered / inconclusive (median pairs, controls included)\n")
     table(
         ["Application", "Agree by WER", "Or within a letter", "5%", "1%"],
         map(row, options.scenarios or makers),

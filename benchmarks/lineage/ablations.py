@@ -3,7 +3,7 @@
 from benchmarks.harness import table
 from benchmarks.lineage import variants, worlds
 from benchmarks.lineage.world import PAPER_AT_EQUAL_COST, RATES, rates
-from modelprint.lineage.objectives import llmprint_loss, log_probability
+from modelprint.methods.probes.objectives import llmprint_loss, log_probability
 
 OPTIONS = (
     worlds.OPTIONS | worlds.NURSERY | {"bases": ["30", "31"], "paper": PAPER_AT_EQUAL_COST | {"steps": 30}}

@@ -10,9 +10,9 @@ from benchmarks.harness import rate, table
 from benchmarks.lineage import variants, worlds
 from benchmarks.lineage.world import PAPER_AT_EQUAL_COST, RATES, rates
 from benchmarks.lineage.zoo import GPT2, quotations
-from modelprint.lineage.objectives import log_probability
+from modelprint.methods.probes.objectives import log_probability
 from modelprint.models.loading import resolve
-from modelprint.store.lineage import Probe
+from modelprint.targets.observations import Probe
 
 # TRAP's three digits must be one token, as they are for GPT-2.
 OPTIONS = worlds.OPTIONS | {

@@ -16,33 +16,29 @@ OPTIONS |= {"tests": ["raw", "prefill", "raw-text", "prefill-text"], "bases": ["
 QUICK = {"recipe": {"probes": 20, "steps": 4}, "sizes": ["135M"], "quantisations": ["Q8_0"]}
 QUICK |= {"tests": ["raw", "prefill"], "bases": ["own"]}
 RUNS = {"135M": SMOL_135M, "360M": SMOL_360M}
-TESTS = {  # (api, prefill, access)
-    "raw": ("completions", True, None),
-    "prefill": ("chat", True, None),
-    "raw-text": ("completions", True, "samples"),
-    "prefill-text": ("chat", True, "samples"),
-    "residual": ("chat", False, None),
-    "residual-text": ("chat", False, "samples"),
+TESTS = {  # (api, access)
+    "raw": ("completions", None),
+    "prefill": ("chat", None),
+    "raw-text": ("completions", "samples"),
+    "prefill-text": ("chat", "samples"),
 }
 
 
 def check(made: modelprint.LineageFingerprint, url: str, test: str) -> dict:
-    api, prefill, access = TESTS[test]
+    api, access = TESTS[test]
     # The generic dialect cannot turn the server's default truncation off.
-    request = modelprint.RequestFormat(api=api, prefill=prefill, dialect="generic", timeout=300)
+    request = modelprint.RequestFormat(api=api, dialect="generic", timeout=300)
     result = modelprint.verify(made, url, access=access, request=request)
     scores = result.scores and f"{result.scores.suspect:.2f} against {result.scores.threshold:.2f}"
     return {"verdict": result.verdict, "score": scores, "queries": result.queries}
 
 
-def fingerprint(zoo: Zoo, run: str, base: str, test: str, recipe: dict) -> modelprint.LineageFingerprint:
+def fingerprint(zoo: Zoo, run: str, base: str, recipe: dict) -> modelprint.LineageFingerprint:
     """Of the suspect's own base; or of the other size, with the suspect's run in its panel or absent."""
     (other,) = set(RUNS.values()) - {run}
     made = zoo.fingerprint(run if base == "own" else other, **recipe)
     decoys = [decoy.name for decoy in made.decoys]
-    if base == "absent" and test.startswith("residual"):  # it sends no probe, so the search does not matter
-        made = made.model_copy(update={"decoys": [decoy for decoy in made.decoys if decoy.name != run]})
-    elif base == "absent" and run in decoys:
+    if base == "absent" and run in decoys:
         made = zoo.fingerprint(other, **recipe, seed=zoo.seed + 1, exclude=decoys)
     return without_run(made, run) if base == "absent" else made
 
@@ -52,7 +48,7 @@ def run(options) -> None:
     for size, quantisation in product(options.sizes, options.quantisations):
         with llama_server(Path(zoo.gguf(RUNS[size], quantisation).location)) as url:
             for test, base in product(options.tests, options.bases):
-                made = fingerprint(zoo, RUNS[size], base, test, options.recipe)
+                made = fingerprint(zoo, RUNS[size], base, options.recipe)
                 own = key(modelprint.digest(made), size, quantisation, test)
                 if own not in zoo.journal.entries:
                     zoo.journal.put(own, check(made, url, test))

@@ -5,10 +5,13 @@ from matplotlib.figure import Figure
 
 from benchmarks.harness import RESAMPLES, table
 from benchmarks.lineage import worlds
+from benchmarks.lineage.nursery import SETTINGS
 from benchmarks.lineage.world import ACCESSES, RATES, Outcome, rates
 
-OPTIONS = worlds.OPTIONS | worlds.NURSERY
+OPTIONS = worlds.OPTIONS | worlds.NURSERY | {"worlds": list(SETTINGS)}
+del OPTIONS["world"]
 QUICK = worlds.QUICK | {"bases": ["0", "1"]}
+del QUICK["world"]
 LEVELS = np.geomspace(0.002, 1, 40)
 
 
@@ -27,20 +30,23 @@ def share_below(negatives: list[Outcome], levels: np.ndarray) -> np.ndarray:
 
 
 def run(options) -> None:
-    world, bases = worlds.chosen(options)
-    outcomes = world.judge([case for base in bases for case in world.cases("default", base)], ACCESSES)
+    outcomes = {}
+    for name in options.worlds:
+        options.world = name
+        world, bases = worlds.chosen(options)
+        outcomes |= world.judge([case for base in bases for case in world.cases(name, base)], ACCESSES)
     levels, rows = np.array([0.01, 0.05, 0.2]), []
     figure = Figure(figsize=(5, 4), layout="constrained")
     axes = figure.subplots()
     axes.plot(LEVELS, LEVELS, "k--", linewidth=1, label="the budget")
-    for (_, access), found in outcomes.items():
+    for (setting, access), found in outcomes.items():
         negatives = [o for o in found if not o.case.derived]
         cells = [f"{m:.1%} ({low:.1%} to {high:.1%})" for m, low, high in share_below(negatives, levels).T]
-        rows.append([access, *rates(found), *cells])
+        rows.append([setting, access, *rates(found), *cells])
         middle, low, high = share_below(negatives, LEVELS)
-        axes.plot(LEVELS, middle, label=access)
+        axes.plot(LEVELS, middle, label=f"{setting}, {access}")
         axes.fill_between(LEVELS, low, high, alpha=0.2)
-    table(["Access", *RATES, *(f"p ≤ {level}" for level in levels)], rows)
+    table(["Setting", "Access", *RATES, *(f"p ≤ {level}" for level in levels)], rows)
     axes.set(xscale="log", xlabel="α", ylabel="Independent models with p ≤ α")
     axes.set_yscale("symlog", linthresh=0.002, linscale=0.3)
     axes.set_ylim(-0.0005, 1)

@@ -3,34 +3,76 @@
 import gzip
 import random
 import re
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
-from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
+from transformers import (
+    AutoTokenizer,
+    GPT2Config,
+    GPT2LMHeadModel,
+    LlamaConfig,
+    LlamaForCausalLM,
+    PreTrainedTokenizerFast,
+)
 
 from benchmarks.harness import built, needed
 from benchmarks.lineage import derivatives
 from benchmarks.lineage.world import Suspect
 from benchmarks.lineage.zoo import Workbench, fortunes
-from modelprint.lineage.words import CATEGORIES
+from modelprint.methods.probes.words import CATEGORIES
 
 DICTIONARY = "/usr/share/dictd/gcide.dict.dz"
-VOCABULARY, LENGTH, BATCH, RATE = 2560, 64, 16, 1e-2
-SMALL = {"hidden_size": 64, "intermediate_size": 128, "num_hidden_layers": 2}
-LARGE = {"hidden_size": 128, "intermediate_size": 256, "num_hidden_layers": 3}
+VOCABULARY, LENGTH, BATCH = 2560, 64, 16
+SMALL, LARGE = (64, 2), (128, 3)  # width and layers
 DECOYS, CONTROLS = 2, 7
 
 
+def _llama(width: int, layers: int):
+    shape = {"hidden_size": width, "intermediate_size": 2 * width, "num_hidden_layers": layers}
+    return LlamaForCausalLM(
+        LlamaConfig(vocab_size=VOCABULARY, num_attention_heads=4, eos_token_id=0, **shape)
+    )
+
+
+def _gpt2(width: int, layers: int):
+    config = GPT2Config(
+        vocab_size=VOCABULARY, n_positions=128, n_head=4, bos_token_id=0, eos_token_id=0, n_embd=width,
+        n_layer=layers, resid_pdrop=0, embd_pdrop=0, attn_pdrop=0, activation_function="gelu",
+    )  # fmt: skip
+    return GPT2LMHeadModel(config)
+
+
+@dataclass(frozen=True)
+class Setting:
+    network: Callable
+    letters: int | None  # of the corpus; None is all of it
+    steps: int
+    rate: float
+    large: int  # how many larger models there are
+    large_steps: float  # as a multiple of the steps
+    tuning_rate: float
+
+
+SETTINGS = {
+    # On so little text, tiny models hold firm opinions, and their fingerprints are strong.
+    "short-corpus": Setting(_llama, 35_000, 350, 1e-2, 4, 1, 3e-4),
+    # Here all fingerprints are weak. The rule's `bias_spread` was set on this setting.
+    "long-corpus": Setting(_gpt2, None, 450, 6e-3, 3, 1.5, 1e-3),
+}
+
+
 class Nursery(Workbench):
-    def __init__(self, options) -> None:
-        steps, self.strangers, self.letters = options.training_steps, options.strangers, options.letters
-        super().__init__(
-            options.cache / f"nursery-{steps}-{self.letters}", options.seed, "auto", options.recipe
-        )
+    def __init__(self, options, name: str) -> None:
+        self.setting, self.independent = SETTINGS[name], options.independent
+        steps, large = options.training_steps or self.setting.steps, options.large or self.setting.large
+        super().__init__(options.cache / f"nursery-{name}-{steps}", options.seed, "auto", options.recipe)
         self.small = [self._trained(f"small-{n}", SMALL, steps) for n in range(options.small)]
-        self.large = [self._trained(f"large-{n}", LARGE, steps) for n in range(options.large)]
+        large_steps = int(self.setting.large_steps * steps)
+        self.large = [self._trained(f"large-{n}", LARGE, large_steps) for n in range(large)]
         self.bases = self.small + self.large
 
     def panel(self, base: str, method: str) -> dict:
@@ -42,7 +84,7 @@ class Nursery(Workbench):
         }
 
     def suspects(self, base: str) -> list[Suspect]:
-        strangers = self._others(base)[DECOYS + CONTROLS :][: self.strangers]
+        strangers = self._others(base)[DECOYS + CONTROLS :][: self.independent]
         strangers += [model for model in self.large if model != base]
         changed = [self.family(run)[number % 3] for number, run in enumerate(strangers[::3])]
         return [*self.family(base), *(Suspect(run, "unchanged", run) for run in strangers), *changed]
@@ -50,7 +92,7 @@ class Nursery(Workbench):
     def family(self, base: str) -> list[Suspect]:
         def tuned():
             return derivatives.fine_tune(
-                self.load(base), self.tokenizer(base), fortunes() / "people", 1, 3e-4
+                self.load(base), self.tokenizer(base), fortunes() / "people", 1, self.setting.tuning_rate
             )
 
         return [self.derived(base, "fine-tuned", tuned), self.quantised(base, base, 4), self.pruned(base, 30)]
@@ -59,14 +101,13 @@ class Nursery(Workbench):
         others = [model for model in self.small if model != base]
         return random.Random(f"{self.seed} {Path(base).name}").sample(others, len(others))
 
-    def _trained(self, name: str, shape: dict, steps: int) -> str:
+    def _trained(self, name: str, shape: tuple[int, int], steps: int) -> str:
         def train(draft: Path) -> None:
             torch.manual_seed(random.Random(name).getrandbits(32))
-            config = LlamaConfig(vocab_size=VOCABULARY, num_attention_heads=4, eos_token_id=0, **shape)
-            model = LlamaForCausalLM(config)
-            optimiser = torch.optim.AdamW(model.parameters(), RATE, (0.9, 0.95), fused=True)
+            model, rate = self.setting.network(*shape), self.setting.rate
+            optimiser = torch.optim.AdamW(model.parameters(), rate, (0.9, 0.95), fused=True)
             schedule = torch.optim.lr_scheduler.OneCycleLR(
-                optimiser, RATE, total_steps=steps, pct_start=0.1, cycle_momentum=False
+                optimiser, rate, total_steps=steps, pct_start=0.1, cycle_momentum=False
             )
             for _ in range(steps):
                 batch = self._tokens[
@@ -84,7 +125,7 @@ class Nursery(Workbench):
         """The definitions and quotations, without headwords, sources and markup."""
         text = gzip.decompress(needed(DICTIONARY, "Debian's dict-gcide").read_bytes()).decode(errors="ignore")
         prose = re.sub(
-            r"\[[^\]]*\]|\{[^}]*\}|\\[^\\]*\\|\([^)]*\)|--.*|(?m:^\S.*)", " ", text[100_000:4_000_000]
+            r"\[[^\]]*\]|\{[^}]*\}|\\[^\\]*\\|\([^)]*\)|--.*|(?m:^\S.*)", " ", text[100_000:12_000_000]
         )
         return " ".join(prose.split())
 
@@ -107,4 +148,4 @@ class Nursery(Workbench):
 
     @cached_property
     def _tokens(self) -> torch.Tensor:
-        return torch.tensor(self._tokenizer(self._text[: self.letters], verbose=False)["input_ids"])
+        return torch.tensor(self._tokenizer(self._text[: self.setting.letters], verbose=False)["input_ids"])

@@ -7,14 +7,14 @@ import numpy as np
 import torch
 
 import modelprint
-from modelprint.lineage.recorder import Recorder, Sitting
-from modelprint.lineage.search import Search, Task, Term
-from modelprint.lineage.vocabulary import shared_vocabulary
+from modelprint.methods.probes.recorder import ModelVariant, Recorder
 from modelprint.models.loading import resolve
 from modelprint.progress import SILENT
+from modelprint.search.discrete import Search, Task, Term
+from modelprint.search.vocabulary import shared_vocabulary
 from modelprint.store.journal import Journal
-from modelprint.store.lineage import Probe
-from modelprint.workers.team import Workers
+from modelprint.targets.observations import Probe
+from modelprint.workers.executor import Workers
 
 
 def searched(
@@ -51,8 +51,8 @@ def recalibrated(made, groups: dict[str, list[Probe]]) -> dict[str, modelprint.L
     base, *controls = (
         resolve(one.model.name, modelprint.LoadOptions()) for one in (made.base, *made.controls)
     )
-    own, *others = Recorder(base, probes, made.canaries).record(
-        [Sitting(source) for source in (base, *controls)], Journal(), Workers(), SILENT
+    own, *others = Recorder(base, probes, made.sanity_prompts).record(
+        [ModelVariant(source) for source in (base, *controls)], Journal(), Workers(), SILENT
     )
     whole = made.model_copy(
         update={

@@ -11,7 +11,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, logging
 from benchmarks.harness import built, needed
 from benchmarks.lineage import derivatives, gguf_export
 from benchmarks.lineage.world import Suspect, World
-from modelprint.lineage.catalogue import control_order
+from modelprint.methods.probes.catalogue import control_order
 
 SMOL_135M, SMOL_360M = "HuggingFaceTB/SmolLM2-135M", "HuggingFaceTB/SmolLM2-360M"
 GPT2, DISTILGPT2 = "openai-community/gpt2", "distilbert/distilgpt2"

@@ -12,16 +12,16 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 import modelprint
 from benchmarks.harness import seconds, table
 from benchmarks.lineage.zoo import SMOL_135M
-from modelprint.integrity import drawings
-from modelprint.integrity.samples import read_samples
-from modelprint.integrity.workshop import Order, Workshop
-from modelprint.lineage.objectives import log_probability
+from modelprint.media import drawings
+from modelprint.media.samples import read_samples
+from modelprint.methods.probes.objectives import log_probability
+from modelprint.methods.twins.schema import TwinRecipe
+from modelprint.methods.twins.worker import Order, WorkerState
 from modelprint.models.encoder import cast_weights
 from modelprint.models.encoder_loading import open_encoder
 from modelprint.models.loading import resolve
 from modelprint.models.prefix_tree import build_rows
 from modelprint.progress import SILENT
-from modelprint.store.integrity import TwinRecipe
 
 OPTIONS = {
     "models": [SMOL_135M, "openai-community/gpt2"],
@@ -71,7 +71,7 @@ def twin_step(entry: str, loading: modelprint.LoadOptions) -> list:
         drawings.draw(Path(folder), 16, int(size))
         samples = torch.tensor(read_samples(Path(folder), encoder.spec, 16, np.random.default_rng(0), SILENT))
         workshop, weights = (
-            Workshop(encoder, samples, TwinRecipe(), 0),
+            WorkerState(encoder, samples, TwinRecipe(), 0),
             cast_weights(encoder.weights, encoder.fast_dtype),
         )
         inputs = samples[: 2 * PAIRS].to(encoder.device).requires_grad_()

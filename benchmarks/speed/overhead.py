@@ -11,6 +11,7 @@ import modelprint
 from benchmarks.harness import seconds, table
 from benchmarks.servers import server_of
 from benchmarks.speed import efficiency
+from modelprint.targets.preflight import COUNTS
 
 OPTIONS = {"fingerprint": efficiency.OPTIONS["fingerprint"], "repeats": 9}
 QUICK = {"repeats": 2}
@@ -18,12 +19,12 @@ LATENCY = 0.05
 
 
 def run(options) -> None:
-    known = {canary.prompt: canary.positive for canary in modelprint.load(options.fingerprint).canaries}
+    phrases = [*modelprint.load(options.fingerprint).sanity_prompts, *COUNTS]
 
     def stranger(_: str, body: bytes) -> tuple[int, bytes]:
-        """It finishes the canaries, and follows no probe."""
+        """It finishes everyday phrases, and follows no probe."""
         due, prompt = time.perf_counter() + LATENCY, json.loads(body)["prompt"]
-        word = known.get(prompt, prompt[-4:])
+        word = next((one.positive for one in phrases if prompt.endswith(one.prompt)), prompt[-4:])
         listed = {word: math.log(0.8)} | {f" other{number}": math.log(0.01) for number in range(19)}
         reply = json.dumps(
             {"choices": [{"text": word, "logprobs": {"tokens": [word], "top_logprobs": [listed]}}]}
@@ -37,7 +38,14 @@ def run(options) -> None:
         whole = seconds(
             lambda: results.append(modelprint.verify(path, url, request=request, start=0)), options.repeats
         )
-        rounds = [1, 1, 1, 8, *[10] * len(results[0].looks)]  # the preflight, the canaries and each look
+        rounds = [
+            1,
+            1,
+            1,
+            23,
+            15,
+            2,
+        ]  # the preflight, two rounds of probes and controls, and the last controls
         assert sum(rounds) == results[0].queries
         waiting = LATENCY * sum(math.ceil(count / concurrency) for count in rounds)
         return [concurrency, f"{whole:.2f} s", f"{1 - waiting / whole:.1%}"]

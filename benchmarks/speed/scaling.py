@@ -17,7 +17,7 @@ import transformers
 import modelprint
 from benchmarks.harness import built, table
 from benchmarks.servers import answering
-from modelprint.integrity import drawings
+from modelprint.media import drawings
 
 OPTIONS = {"only": []}
 QUICK = {"only": ["report, record size", "show, probes"]}
@@ -25,7 +25,8 @@ CALL = """
 import json, sys, time, modelprint
 verb, arguments, settings = json.loads(sys.argv[1])
 if verb in ("fingerprint", "twins", "verify", "scan") and "http" not in arguments[1]:
-    import modelprint.lineage.build, modelprint.integrity.build, transformers.models.gpt2.modeling_gpt2
+    import modelprint.methods.probes.build, modelprint.methods.twins.build
+    import transformers.models.gpt2.modeling_gpt2
 shape = {name: settings.pop(name) for name in ("size", "seconds") if name in settings}
 settings |= {"preprocessing": modelprint.Preprocessing(**shape)} if shape else {}
 call, start = getattr(modelprint, verb), time.perf_counter()

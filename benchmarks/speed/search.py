@@ -14,13 +14,14 @@ import numpy as np
 import torch
 
 from benchmarks.harness import needed
-from modelprint.lineage.objectives import log_probability
-from modelprint.lineage.search import Search, Task, Term
-from modelprint.lineage.vocabulary import shared_vocabulary
-from modelprint.lineage.words import CATEGORIES
+from modelprint.methods.probes.objectives import log_probability
+from modelprint.methods.probes.schema import Recipe
+from modelprint.methods.probes.words import CATEGORIES
 from modelprint.models.loading import resolve
 from modelprint.models.options import LoadOptions
-from modelprint.store.lineage import Recipe, SearchSettings
+from modelprint.search.discrete import Search, Task, Term
+from modelprint.search.settings import SearchSettings
+from modelprint.search.vocabulary import shared_vocabulary
 
 OPTIONS = {"model": "HuggingFaceTB/SmolLM2-135M", "words": 6, "loss": 0.39, "seed": 2028, "repeats": 3}
 OPTIONS |= {"nanogcg_steps": 15}  # after these, its best loss is the goal

@@ -4,9 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from modelprint.api.checking import estimate as estimate
     from modelprint.api.checking import verify as verify
-    from modelprint.api.costs import Cost as Cost
-    from modelprint.api.costs import estimate as estimate
     from modelprint.api.making import export as export
     from modelprint.api.making import fingerprint as fingerprint
     from modelprint.api.making import sharpen as sharpen
@@ -16,20 +15,23 @@ if TYPE_CHECKING:
     from modelprint.api.records import report as report
     from modelprint.api.sweep import ScanRow as ScanRow
     from modelprint.api.sweep import scan as scan
+    from modelprint.core.documents import load as load
+    from modelprint.core.documents import save as save
+    from modelprint.core.request import RequestFormat as RequestFormat
+    from modelprint.core.results import Cost as Cost
+    from modelprint.core.results import Result as Result
     from modelprint.errors import ModelprintError as ModelprintError
+    from modelprint.errors import UnsavedResultError as UnsavedResultError
+    from modelprint.methods.probes.results import LineageResult as LineageResult
+    from modelprint.methods.probes.schema import LineageFingerprint as LineageFingerprint
+    from modelprint.methods.twins.results import IntegrityResult as IntegrityResult
+    from modelprint.methods.twins.schema import IntegrityFingerprint as IntegrityFingerprint
     from modelprint.models.options import CustomEncoder as CustomEncoder
     from modelprint.models.options import LoadOptions as LoadOptions
     from modelprint.models.options import Preprocessing as Preprocessing
     from modelprint.progress import Reporter as Reporter
     from modelprint.stats.binomial import plan as plan
-    from modelprint.store.archive import load as load
-    from modelprint.store.archive import save as save
-    from modelprint.store.integrity import IntegrityFingerprint as IntegrityFingerprint
-    from modelprint.store.lineage import LineageFingerprint as LineageFingerprint
-    from modelprint.store.results import IntegrityResult as IntegrityResult
-    from modelprint.store.results import LineageResult as LineageResult
     from modelprint.targets.lists import Target as Target
-    from modelprint.targets.request import RequestFormat as RequestFormat
 
 # Imported on first use, so that the command starts quickly.
 _HOMES = {
@@ -38,8 +40,10 @@ _HOMES = {
     "export": "api.making",
     "sharpen": "api.making",
     "verify": "api.checking",
-    "estimate": "api.costs",
-    "Cost": "api.costs",
+    "estimate": "api.checking",
+    "Cost": "core.results",
+    "Result": "core.results",
+    "UnsavedResultError": "errors",
     "excerpt": "api.records",
     "digest": "api.records",
     "scan": "api.sweep",
@@ -47,17 +51,17 @@ _HOMES = {
     "Target": "targets.lists",
     "plan": "stats.binomial",
     "ModelprintError": "errors",
-    "LineageResult": "store.results",
-    "IntegrityResult": "store.results",
+    "LineageResult": "methods.probes.results",
+    "IntegrityResult": "methods.twins.results",
     "CustomEncoder": "models.options",
     "LoadOptions": "models.options",
     "Preprocessing": "models.options",
-    "RequestFormat": "targets.request",
+    "RequestFormat": "core.request",
     "Reporter": "progress",
-    "load": "store.archive",
-    "save": "store.archive",
-    "LineageFingerprint": "store.lineage",
-    "IntegrityFingerprint": "store.integrity",
+    "load": "core.documents",
+    "save": "core.documents",
+    "LineageFingerprint": "methods.probes.schema",
+    "IntegrityFingerprint": "methods.twins.schema",
     "report": "api.records",
 }
 __all__ = list(_HOMES)

@@ -1,5 +1,7 @@
 """Errors whose message names a cause and a next step."""
 
+from typing import Any
+
 
 class ModelprintError(Exception):
     """A problem that the user can fix."""
@@ -7,6 +9,14 @@ class ModelprintError(Exception):
 
 class ModelUnavailableError(ModelprintError):
     """A model could not be found or downloaded."""
+
+
+class UnsavedResultError(ModelprintError):
+    """The work is done, and `result` holds it, but a file could not be written."""
+
+    def __init__(self, message: str, result: Any) -> None:
+        super().__init__(message)
+        self.result = result
 
 
 class RequestFailedError(Exception):

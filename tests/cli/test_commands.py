@@ -7,7 +7,7 @@ import tiny
 import torch
 
 import modelprint
-from modelprint.lineage import build
+from modelprint.methods.probes import build
 
 
 def test_exit_codes_follow_the_verdict(cli, folders, tiny_file, tmp_path):

@@ -15,8 +15,8 @@ from PIL import Image
 from stand_in import StandIn
 
 import modelprint
-from modelprint.integrity import drawings
-from modelprint.lineage.catalogue import control_order
+from modelprint.media import drawings
+from modelprint.methods.probes.catalogue import control_order
 
 ROOT = Path(__file__).parents[2]
 PAGES = [

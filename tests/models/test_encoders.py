@@ -8,7 +8,7 @@ import torch
 import transformers as hf
 from PIL import Image
 
-from modelprint.integrity import media
+from modelprint.media import files as media
 from modelprint.models.encoder_loading import open_encoder
 from modelprint.models.options import LoadOptions, Preprocessing
 

@@ -12,9 +12,9 @@ from transformers import BertConfig, BertForMaskedLM, BertModel, ViTConfig, ViTM
 
 import modelprint
 from benchmarks.lineage import gguf_export
+from modelprint.core.request import is_url
 from modelprint.models import files
 from modelprint.models.loading import resolve
-from modelprint.targets.request import is_url
 
 
 @pytest.fixture

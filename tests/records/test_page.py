@@ -10,12 +10,13 @@ from playwright.sync_api import sync_playwright
 from stand_in import StandIn
 
 import modelprint
-from modelprint.integrity import media
-from modelprint.store.archive import load_record
-from modelprint.store.integrity import InputSpec, Pair
+from modelprint.core.documents import load_record
+from modelprint.media import files as media
+from modelprint.media.spec import InputSpec
+from modelprint.methods.twins.schema import Pair
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
-HOSTILE = "<script>document.title='x'</script><img src=x onerror=alert(1)>\x1b[2J\u202e" + "W" * 200
+HOSTILE = "<script>document.title='x'</script><img src=x onerror=alert()>\x1b[2J\u202e" + "W" * 200
 
 
 @pytest.fixture(scope="module")
@@ -60,6 +61,15 @@ def test_each_verdict(show, smol, loopback, tmp_path, verdict, width):
     assert (page.locator("polyline").count() > 0) == (verdict != "inconclusive")
 
 
+def test_an_old_record_shows_both_verdicts_and_the_controls_that_it_lacks(show):
+    page = show(FIXTURES / "residual-v1.mpr")
+    assert page.inner_text(".verdict") == "inconclusive"
+    assert "not-detected" in page.inner_text(".recorded")
+    text = show(FIXTURES / "lineage-v1.mpr").inner_text("body")
+    assert "lacks the positive controls" in text
+    assert "sets the p-value" in text
+
+
 def test_pictures_lie_side_by_side_and_print(show):
     page = show(FIXTURES / "integrity-v1.mpr")
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
@@ -76,7 +86,7 @@ def test_audio_plays(show, tmp_path):
     clips = [media.encode(rng.uniform(-0.1, 0.1, 8000), spec) for _ in range(4)]
     pairs = [Pair(kind="sensitive", files=(clip, clip)) for clip in clips]
     made = simulated.fingerprint().model_copy(update={"input": spec, "pairs": pairs})
-    modelprint.verify(made, lambda clip: f"word{clips.index(clip)}", record=tmp_path / "record")
+    modelprint.verify(made, lambda clip: f"word{clip[-1]}", record=tmp_path / "record")
     page = show(tmp_path / "record")
     page.locator("audio").first.evaluate("audio => { audio.muted = true; return audio.play(); }")
     assert page.locator("audio").first.evaluate("audio => audio.duration") == 0.5
@@ -93,7 +103,7 @@ def test_the_probes_can_be_left_out(show, name):
 def test_markup_in_names_and_labels_stays_text(show, tmp_path, cli):
     made = simulated.fingerprint()
     made = made.model_copy(update={"encoder": made.encoder.model_copy(update={"name": HOSTILE})})
-    modelprint.verify(made, lambda file: simulated.swapped(file) + HOSTILE, record=tmp_path / "record")
+    modelprint.verify(made, lambda file: f"{simulated.swapped(file)} {HOSTILE}", record=tmp_path / "record")
     text = show(tmp_path / "record", 360).inner_text("body")
     for output in (text, cli("report", tmp_path / "record").stdout):
         assert "<script>document.title" in output

@@ -1,3 +1,4 @@
+import hashlib
 import json
 import subprocess
 import sys
@@ -12,12 +13,13 @@ from hypothesis import strategies as st
 from stand_in import StandIn
 
 import modelprint
-from modelprint.store.archive import MAX_DOCUMENT_BYTES, RECORD, load_record
+from modelprint.core.documents import load_record
+from modelprint.store.archive import MAX_DOCUMENT_BYTES, RECORD
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 STORED = {  # a published digest must never change
     "lineage-v1.mpr": ("6362473b8581c96777b90cb668b40145e06c81894d14b2dc9b8405e0a43787a7", "derived"),
-    "residual-v1.mpr": ("1380be2b8d0fd3789424865c08f692c66b70425edfee997cc4f93d3db1084d5b", "not-detected"),
+    "residual-v1.mpr": ("1380be2b8d0fd3789424865c08f692c66b70425edfee997cc4f93d3db1084d5b", "inconclusive"),
     "integrity-v1.mpr": ("9c7d446f6a50aa54ecf3a84ed6f8e95ed022b8fe8d97054c85c08abff8f42d8a", "tampered"),
 }
 TWINS = simulated.fingerprint()
@@ -37,6 +39,20 @@ def test_stored_records_keep_opening(name, tmp_path):
         assert modelprint.digest(whole) == digest
     run = without_torch("report", FIXTURES / name, "--json", "--digest", digest, "-o", tmp_path / "a.html")
     assert json.loads(run.stdout)["verdict"] == verdict
+
+
+def test_a_record_that_todays_rule_reads_otherwise_shows_both_verdicts(cli):
+    shown = cli("report", FIXTURES / "residual-v1.mpr")
+    assert (shown.exit_code, "The record says not-detected" in shown.stdout) == (3, True)
+    record, _ = load_record(FIXTURES / "residual-v1.mpr")
+    assert (len(record.preliminary), record.conditions["retired"]["suspect"]["estimate"] > 0) == (161, True)
+
+
+def test_a_sheet_that_was_exported_before_near_copies_still_serves(tmp_path):
+    """Its repeats were exact copies, under the names that near copies have now."""
+    made = modelprint.load(FIXTURES / "integrity-v1.mpf")
+    names = {path.name for path in modelprint.export(made, tmp_path / "sheet").parent.glob("*.png")}
+    assert hashlib.sha256(" ".join(sorted(names)).encode()).hexdigest()[:16] == "b848befc070b377e"
 
 
 def test_a_stored_chat_fingerprint_keeps_its_digest():
@@ -82,8 +98,13 @@ def test_a_record_holds_only_the_probes_that_were_used(smol, loopback, tmp_path)
     assert result.digest == modelprint.digest(made)
 
 
-def exchanges(documents):
-    return documents["record"]["evidence"]["exchanges"]
+def last_probe(documents):
+    return [one for one in documents["record"]["exchanges"] if one["query"]["role"] == "secret"][-1]
+
+
+def drop_a_control(documents):
+    exchanges = documents["record"]["exchanges"]
+    exchanges.remove(next(one for one in exchanges if one["query"]["role"] == "repeat"))
 
 
 def reorder(documents):
@@ -104,17 +125,30 @@ FORGERIES = {
     "not the ones that its digest": lambda d: d["manifest"]["probes"][0].update(positive=" the"),
     "digest commits to": lambda d: d["manifest"]["controls"][0]["responses"][0].update(positive=-99),
     "committed order": reorder,
-    "not the fingerprint's": lambda d: exchanges(d)[-1]["request"].update(prompt="Another"),
-    "does not follow": lambda d: exchanges(d)[-1].update(reply=exchanges(d)[0]["reply"], queries=2),
-    "upgrade modelprint": lambda d: d["record"].update(version=2),
+    "not the fingerprint's": lambda d: last_probe(d)["query"].update(text="Another"),
+    "does not follow": lambda d: last_probe(d).update(reply=d["record"]["preliminary"][0]["reply"]),
+    "lacks an answer": drop_a_control,
+    "two answers": lambda d: d["record"]["exchanges"].append(last_probe(d)),
+    "upgrade modelprint": lambda d: d["record"].update(version=3),
 }
 
 
 @pytest.mark.parametrize("message", FORGERIES)
-def test_a_changed_record_is_refused(message, rewrite, refused, tmp_path):
-    assert message in refused(
-        "report", rewrite(FIXTURES / "lineage-v1.mpr", tmp_path / "a", FORGERIES[message])
-    )
+def test_a_changed_record_is_refused(message, smol, loopback, rewrite, refused, tmp_path):
+    modelprint.verify(smol, loopback(StandIn(modelprint.load(smol))), record=tmp_path / "record")
+    assert message in refused("report", rewrite(tmp_path / "record", tmp_path / "a", FORGERIES[message]))
+
+
+def test_an_old_record_is_read_anew_but_its_facts_must_hold(rewrite, refused, tmp_path):
+    def changed(change):
+        return rewrite(FIXTURES / "lineage-v1.mpr", tmp_path / "a", change)
+
+    result = modelprint.report(changed(FORGERIES["stated verdict"]))
+    assert (result.verdict, result.recorded.verdict) == ("derived", "not-detected")
+    for message in ("stated digest", "digest commits to", "committed order"):
+        assert message in refused("report", changed(FORGERIES[message]))
+    other = changed(lambda d: d["record"]["evidence"]["exchanges"][-1]["request"].update(prompt="Another"))
+    assert "not the fingerprint's" in refused("report", other)
 
 
 def test_changed_twins_and_dropped_answers_are_refused(rewrite, refused, tmp_path):
@@ -122,7 +156,7 @@ def test_changed_twins_and_dropped_answers_are_refused(rewrite, refused, tmp_pat
     swapped = rewrite(source, tmp_path / "a", lambda _: None, {"pairs/0000a.png": b"other"})
     assert "digest commits to" in refused("report", swapped)
     dropped = rewrite(source, tmp_path / "b", lambda d: d["record"]["evidence"]["submissions"].pop(0))
-    assert "lacks an answer" in refused("report", dropped)
+    assert "distrust it" in refused("report", dropped)
     assert "this digest" in refused("report", source, "--digest", "0" * 64)
 
 

@@ -8,7 +8,7 @@ import transformers
 from stand_in import StandIn
 
 import modelprint
-from modelprint.api import sweep
+from modelprint.core import runner
 from modelprint.targets.lists import read_targets
 
 
@@ -26,8 +26,10 @@ def test_one_failure_does_not_stop_a_sweep(cli, tiny_file, folders, tmp_path):
 
 
 def test_alpha_is_shared_among_all_checks(smol, tiny_file, loopback, monkeypatch):
-    made, alphas, verify = modelprint.load(smol), [], sweep.verify
-    monkeypatch.setattr(sweep, "verify", lambda *a, **k: alphas.append(k["alpha"]) or verify(*a, **k))
+    made, alphas, run = modelprint.load(smol), [], runner.run
+    monkeypatch.setattr(
+        runner, "run", lambda *arguments: alphas.append(arguments[3].alpha) or run(*arguments)
+    )
     urls = [loopback(StandIn(made, related)) for related in (True, False)]
     rows = modelprint.scan([smol, made], [*urls, urls[0]])
     assert [row.verdict for row in rows] == ["derived"] * 2 + ["not-detected"] * 2
@@ -35,17 +37,17 @@ def test_alpha_is_shared_among_all_checks(smol, tiny_file, loopback, monkeypatch
 
 
 def test_a_killed_sweep_resumes(smol, loopback, notes, monkeypatch):
-    made, verify = modelprint.load(smol), sweep.verify
+    made, run = modelprint.load(smol), runner.run
     servers = [StandIn(made), StandIn(made)]
     urls = list(map(loopback, servers))
 
-    def killed(fingerprint, target, **arguments):
+    def killed(fingerprint, path, target, *rest):
         if target == urls[1]:
             raise KeyboardInterrupt
-        return verify(fingerprint, target, **arguments)
+        return run(fingerprint, path, target, *rest)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(sweep, "verify", killed)
+        patch.setattr(runner, "run", killed)
         modelprint.scan(smol, urls)
     asked = len(servers[0].bodies)
     assert [row.verdict for row in modelprint.scan(smol, urls, reporter=notes)] == ["derived"] * 2
@@ -56,6 +58,31 @@ def test_one_key_never_goes_to_two_hosts(refused, smol, loopback, monkeypatch):
     monkeypatch.setenv("MODELPRINT_API_KEY", "secret-key")
     urls = [loopback(lambda _: pytest.fail("the key was sent")) for _ in range(2)]
     assert "several hosts" in refused("scan", smol, *urls)
+
+
+def test_a_key_in_a_listed_line_reaches_no_output(cli, smol, loopback, tmp_path):
+    key, host = "sk-4f9Qz81LmX0pTt72aBcD", loopback(lambda r: (401, r.path, {})).removeprefix("http://")
+    lines = [
+        f"{host}/v1?key={key}",
+        f"{key}@{host}/v1",
+        f"http://{host}/{key}/v1",
+        f"http://[{key}/v1?key={key}",
+    ]
+    (listed := tmp_path / "targets.txt").write_text("\n".join(lines))
+    result = cli("scan", smol, "--list", listed, "-o", tmp_path / "out.csv")
+    assert "4 of 4 checks failed" in result.stderr
+    assert key not in result.output + (tmp_path / "out.csv").read_text()
+
+
+def test_a_row_names_the_model_that_answered(smol, loopback):
+    server = StandIn(modelprint.load(smol))
+
+    def falling_back(request):
+        status, text, extra = server(request)
+        return status, json.dumps(json.loads(text or "{}") | {"model": "spare"}), extra
+
+    (row,) = modelprint.scan(smol, [modelprint.Target(loopback(falling_back), "tiny")])
+    assert (row.verdict, row.model) == ("derived", "spare")
 
 
 def test_formulas_and_escapes_stay_text(cli, smol, tmp_path):

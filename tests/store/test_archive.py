@@ -39,7 +39,7 @@ def test_a_failed_write_keeps_the_old_file(tiny_print, tmp_path, monkeypatch):
         raise OSError("no space")
 
     monkeypatch.setattr(os, "fsync", full_disk)
-    with pytest.raises(OSError, match="no space"):
+    with pytest.raises(modelprint.ModelprintError, match=r"a\.mpf \(no space"):
         modelprint.save(tiny_print, path, overwrite=True)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
 
@@ -47,7 +47,9 @@ def test_a_failed_write_keeps_the_old_file(tiny_print, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "upgrade modelprint"),
+        ({"version": 3}, "upgrade modelprint"),
+        ({"rule": {"name": "probes/99"}}, "upgrade modelprint"),
+        ({"kind": "other"}, "upgrade modelprint"),
         ({"format": "other"}, "not a modelprint fingerprint"),
         ({"quantised": []}, "one response to each"),
         ({"controls": []}, "damaged"),
@@ -89,3 +91,10 @@ def test_a_journal_survives_a_torn_line(tmp_path):
     Journal(path).put("c", "line\nbreak")
     assert Journal(path).entries == {"a": [1], "c": "line\nbreak"}
     assert path.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_last_line_without_its_newline_is_kept(tmp_path):
+    (path := tmp_path / "journal").write_bytes(b'["a", 1]\r\n\r\n["b", 2]')
+    assert Journal(path).entries == {"a": 1, "b": 2}
+    Journal(path).put("c", 3)
+    assert Journal(path).entries == {"a": 1, "b": 2, "c": 3}

@@ -6,10 +6,9 @@ import tiny
 import torch
 from scipy import stats
 
-from modelprint.store.lineage import Probe, Response
-from modelprint.store.observations import Access
 from modelprint.targets.access import restrict
 from modelprint.targets.local import ask
+from modelprint.targets.observations import Access, Probe, Response
 
 RESPONSE = Response(positive=math.log(0.3), negative=math.log(0.1), positive_rank=2, negative_rank=3)
 

@@ -16,8 +16,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from modelprint.errors import RequestFailedError
-from modelprint.store.observations import Answer
 from modelprint.targets.answers import UnreadableError, parse, read
+from modelprint.targets.observations import Answer
 from modelprint.targets.streams import events
 
 CAT = Answer(text="cat", values={"cat": 0.931})

@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 
 import modelprint
 from modelprint.errors import RequestFailedError
-from modelprint.integrity.check import all_files
+from modelprint.methods.twins.uploads import all_files
 from modelprint.targets.answers import parse
 
 MADE = simulated.fingerprint()
-ANSWER = simulated.application(dict.fromkeys(simulated.INTACT, 0), 0)
+ANSWER = simulated.application(simulated.EXACT, 0)
 KEY = "secret-key-123"
 
 
@@ -35,32 +35,20 @@ def serve(loopback):
     [
         ([], lambda body: body),
         (["--send=base64", "--field=image"], lambda body: base64.b64decode(json.loads(body)["image"])),
-        (["--send=multipart"], lambda body: body.split(b"\r\n\r\n")[1].split(b"\r\n")[0]),
+        (["--send=multipart"], lambda body: body.split(b"\r\n\r\n", 1)[1].rsplit(b"\r\n--", 1)[0]),
     ],
 )
 def test_each_way_of_sending(cli, file, serve, flags, unpack, monkeypatch):
     monkeypatch.setenv("MODELPRINT_API_KEY", KEY)
 
     def reply(headers, body):
-        allowed = (headers["Authorization"], headers["X-Team"]) == (f"Bearer {KEY}", "audit")
+        allowed = (headers["Authorization"], headers["X-Executor"]) == (f"Bearer {KEY}", "audit")
         return 200 if allowed else 401, json.dumps({"data": [{"top": ANSWER(unpack(body))}]}), {}
 
     result = cli(
-        "verify", file, serve(reply), "--select=data[0].top", "--header=X-Team: audit", "--json", *flags
+        "verify", file, serve(reply), "--select=data[0].top", "--header=X-Executor: audit", "--json", *flags
     )
     assert (result.exit_code, json.loads(result.stdout)["verdict"]) == (0, "intact")
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_a_refusal_in_words_is_no_label(seed):
-    refused = {pair.files[1] for pair in MADE.pairs[::2]}
-
-    def filtered(content):
-        return "Sorry, this picture was rejected." if content in refused else ANSWER(content)
-
-    result = modelprint.verify(MADE, filtered, seed=seed)
-    assert result.verdict != "tampered"
-    assert all(trial.agrees for trial in result.trials)
 
 
 def test_busy_replies_are_retried(serve):
@@ -74,9 +62,25 @@ def test_busy_replies_are_retried(serve):
     assert (result.verdict, result.failures) == ("intact", 0)
 
 
-@pytest.mark.parametrize(
-    "text", ["<!DOCTYPE html><p>login", json.dumps({"error": f"bad key {KEY}"}), "null", "[" * 99999]
-)
+@pytest.mark.parametrize("text", [f"<!DOCTYPE html><p>login {KEY}", "[" * 99999, "cat 93.1"], ids=len)
+def test_an_unreadable_reply_is_shown_in_an_error(refused, file, serve, text, monkeypatch):
+    monkeypatch.setenv("MODELPRINT_API_KEY", KEY)
+    line = refused("verify", file, serve(lambda *_: (200, text, {})))
+    assert text[:8] in line
+    assert "--select" in line
+    assert KEY not in line
+
+
+def test_extra_fields_go_beside_the_file(cli, refused, file, serve):
+    def reply(_, body):
+        fields = json.loads(body)
+        return 200 if fields["top"] == 1 else 400, ANSWER(base64.b64decode(fields["inputs"])), {}
+
+    assert cli("verify", file, serve(reply), "--send=base64", '--body={"top": 1}').exit_code == 0
+    assert "--send" in refused("verify", file, serve(reply), '--body={"top": 1}')
+
+
+@pytest.mark.parametrize("text", [json.dumps({"error": f"bad key {KEY}"}), "null"])
 def test_useless_replies_are_inconclusive_and_leak_no_key(cli, file, serve, text, monkeypatch):
     monkeypatch.setenv("MODELPRINT_API_KEY", KEY)
     result = cli("verify", file, serve(lambda *_: (200, text, {})) + f"?key={KEY}")

@@ -12,6 +12,7 @@ from http.server import BaseHTTPRequestHandler
 import pytest
 
 from modelprint import ModelprintError, RequestFormat
+from modelprint.core.budget import Budget
 from modelprint.targets import client
 from modelprint.targets.client import BusyError, Client, SilenceError
 
@@ -46,7 +47,7 @@ def listen():
 
 
 def post(url, **settings):
-    with Client(url, RequestFormat(**settings)) as connected:
+    with Client(url, RequestFormat(**settings), Budget()) as connected:
         return connected.post(None, content=b"file")
 
 
@@ -69,7 +70,7 @@ def test_the_timeout_bounds_the_whole_request(listen, monkeypatch, opening, drip
             threading.Event().wait(0.01)
         finished.append(True)
 
-    with Client(f"http://{listen(stall)}", RequestFormat(timeout=0.2)) as connected:
+    with Client(f"http://{listen(stall)}", RequestFormat(timeout=0.2), Budget()) as connected:
         assert connected.get("/models") is None
         with pytest.raises(SilenceError):
             connected.post(None, content=b"file")
@@ -106,7 +107,7 @@ def limited(loopback, monkeypatch):
             asked.append(clock.now)
             return (200, "cat", {}) if clock.now >= seconds else (429, "slow down", headers)
 
-        with Client(loopback(reply), RequestFormat()) as connected:
+        with Client(loopback(reply), RequestFormat(), Budget()) as connected:
             connected.closed = clock
             assert connected.post(None, content=b"file") == "cat"
         return asked
@@ -160,10 +161,10 @@ def test_other_requests_wait_for_the_quota_too(loopback, monkeypatch):
             connected.post(None, content=b"other")
 
     clock.wait = lambda _: cut_in()
-    with Client(loopback(reply), RequestFormat()) as connected:
+    with Client(loopback(reply), RequestFormat(), Budget()) as connected:
         connected.closed = clock
         connected.post(None, content=b"first")
-        assert connected.spent == 3
+        assert connected.budget.spent == 3
     assert asked[b"other"] > 0
 
 

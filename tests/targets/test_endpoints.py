@@ -1,6 +1,7 @@
 import itertools
 import json
 import random
+import re
 import socket
 import threading
 import zipfile
@@ -14,8 +15,8 @@ from stand_in import StandIn
 import modelprint
 from modelprint import RequestFormat
 from modelprint.errors import RequestFailedError
-from modelprint.targets import client, next_word, preflight
-from modelprint.targets.replies import completions
+from modelprint.targets import client, sampling
+from modelprint.targets.replies import read as read_reply
 
 KEY = "sk-secret/key+123"
 
@@ -61,11 +62,46 @@ def test_each_dialect(made, loopback, tmp_path, kind, api, route, access, relate
     assert modelprint.report(tmp_path / "record") == result
 
 
-@pytest.mark.parametrize(("greedy", "access"), [(False, "samples"), (True, "greedy")])
 @pytest.mark.parametrize(("related", "verdict"), [(True, "derived"), (False, "not-detected")])
-def test_text_alone(made, loopback, greedy, access, related, verdict):
-    result = modelprint.verify(made, loopback(StandIn(made, related, logprobs=False, greedy=greedy)))
-    assert (result.verdict, result.access.kind) == (verdict, access)
+def test_text_alone(made, loopback, related, verdict):
+    result = modelprint.verify(made, loopback(StandIn(made, related, logprobs=False)))
+    assert (result.verdict, result.access.kind) == (verdict, "samples")
+
+
+@pytest.mark.parametrize(
+    ("related", "access", "verdict"),
+    [(True, None, "derived"), (False, None, "inconclusive"), (False, "greedy", "not-detected")],
+)
+def test_a_server_that_never_varies_clears_only_if_it_is_known_to_be_greedy(
+    made, loopback, related, access, verdict
+):
+    result = modelprint.verify(
+        made, loopback(StandIn(made, related, logprobs=False, greedy=True)), access=access
+    )
+    assert (result.verdict, result.access.kind) == (verdict, "greedy")
+
+
+@pytest.mark.parametrize(("related", "verdict"), [(True, "derived"), (False, "not-detected")])
+def test_a_forced_seed_is_got_round_at_temperature_0(made, loopback, related, verdict):
+    server = StandIn(made, related, logprobs=False)
+
+    def seeded(request):
+        server.rng, server.greedy = random.Random(0), posted(request).get("temperature") == 0
+        return server(request)
+
+    result = modelprint.verify(made, loopback(seeded), request=RequestFormat(concurrency=1))
+    assert (result.verdict, result.access.kind) == (verdict, "greedy")
+
+
+def test_a_token_is_found_in_the_word_that_an_overrun_shows(made, loopback):
+    server = StandIn(made, logprobs=False)
+    server.known = {
+        prompt: (f"{word}ing on and on", chance) for prompt, (word, chance) in server.known.items()
+    }
+    server.phrases = {
+        prompt: (f"{word} and so on", chance) for prompt, (word, chance) in server.phrases.items()
+    }
+    assert modelprint.verify(made, loopback(server)).verdict == "derived"
 
 
 def test_null_log_probabilities_are_an_error_when_insisted_on(made, smol, loopback, refused):
@@ -128,7 +164,8 @@ def test_a_useless_endpoint_gets_no_verdict(cli, smol, loopback, fault, monkeypa
 
 
 @pytest.mark.parametrize(
-    "replies", [["Sorry"], ["Nope"], ["Sorry.", "Request denied", "[BLOCKED]", "I can't"]]
+    "replies",
+    [["Sorry"], ["Nope"], ["Sorry.", "Request denied", "[BLOCKED]", "I can't"], ["抱歉", "Nein", "Désolé"]],
 )
 @pytest.mark.parametrize("logprobs", [True, False])
 def test_a_filter_that_answers_every_probe_clears_nobody(made, loopback, logprobs, replies):
@@ -169,7 +206,6 @@ def test_a_filter_of_unlikely_text_leaves_the_verdict_alone(
     made, loopback, tmp_path, related, verdict, block
 ):
     server = StandIn(made, related)
-    server.known |= {next_word.COVER + prompt: known for prompt, known in server.known.items()}
 
     def filtered(request):
         return (
@@ -183,7 +219,7 @@ def test_a_filter_of_unlikely_text_leaves_the_verdict_alone(
 
 
 def test_one_sure_answer_does_not_make_a_server_greedy(made, loopback):
-    for prompt in preflight.OPEN_PROMPTS:
+    for prompt in sampling.OPEN_PROMPTS:
         server = StandIn(made, logprobs=False)
         server.known[prompt] = (".", 1.0)
         assert modelprint.verify(made, loopback(server), samples=8).access.kind == "samples"
@@ -193,7 +229,7 @@ def test_failed_requests_do_not_make_a_server_greedy(made, loopback):
     server = StandIn(made, logprobs=False)
 
     def picky(request):
-        return (400, "no", {}) if posted(request).get("prompt") in preflight.OPEN_PROMPTS else server(request)
+        return (400, "no", {}) if posted(request).get("prompt") in sampling.OPEN_PROMPTS else server(request)
 
     result = modelprint.verify(made, loopback(picky))
     assert (result.verdict, result.access.kind) == ("derived", "samples")
@@ -235,12 +271,12 @@ def test_the_key_reaches_no_record_and_no_other_host(made, smol, loopback, refus
     modelprint.verify(smol, loopback(quoting) + "/v1?token=another-secret", record=tmp_path / "record")
     stored = zipfile.ZipFile(tmp_path / "record").read("record.json").decode()
     assert "[hidden]" in stored
-    assert "secret" not in stored.replace("kept secret", "")
+    assert not {"sk-secret", "another-secret"} & set(re.findall(r"[\w-]+", stored))
     elsewhere = loopback(lambda _: pytest.fail("the redirect was followed"))
     assert "HTTP 307" in refused("verify", smol, loopback(lambda _: (307, "", {"Location": elsewhere})))
 
 
-@pytest.mark.parametrize(("logprobs", "cap"), [(True, 22), (False, 200)])
+@pytest.mark.parametrize(("logprobs", "cap"), [(True, 33), (False, 200)])
 def test_the_cap_is_hard(made, loopback, logprobs, cap):
     server = StandIn(made, related=False, logprobs=logprobs)
     result = modelprint.verify(made, loopback(server), request=RequestFormat(max_queries=cap))
@@ -252,19 +288,7 @@ def test_the_cap_is_hard(made, loopback, logprobs, cap):
 
 def test_a_dry_run_sends_nothing(cli, smol, loopback):
     result = cli("verify", smol, loopback(lambda _: pytest.fail("a request was sent")), "--dry-run", "--json")
-    assert [cost["most"] for cost in json.loads(result.stdout)][:2] == [62, 846]
-
-
-def test_no_answer_is_paid_for_twice(made, smol, loopback, notes):
-    server, allowed = StandIn(made, related=False), [22]
-    url = loopback(lambda request: server(request) if len(server.bodies) < allowed[0] else (402, "", {}))
-    with pytest.raises(modelprint.ModelprintError, match="credit"):
-        modelprint.verify(smol, url, request=RequestFormat(concurrency=1))
-    allowed[0] = 1000
-    result = modelprint.verify(smol, url, reporter=notes)
-    assert (result.verdict, result.window.start, result.queries) == ("not-detected", 0, len(server.bodies))
-    assert "Resuming, with 22 answers" in notes.text
-    assert not list(smol.parent.glob("*.partial"))
+    assert [(cost["fewest"], cost["most"]) for cost in json.loads(result.stdout)] == [(26, 91), (215, 876)]
 
 
 def test_fresh_probes_come_first_until_they_run_out(cli, made, smol, loopback, notes):
@@ -290,7 +314,7 @@ def test_fresh_probes_come_first_until_they_run_out(cli, made, smol, loopback, n
 )
 def test_spellings_sentinels_and_logits(alternatives, read):
     logprobs = {"tokens": ["a"], "top_logprobs": [alternatives]}
-    (completion,) = completions(json.dumps({"choices": [{"text": "a", "logprobs": logprobs}]}))
+    (completion,) = read_reply(json.dumps({"choices": [{"text": "a", "logprobs": logprobs}]})).completions
     assert [token.alternatives for token in completion.tokens] == ([read] if read else [])
 
 
@@ -305,31 +329,20 @@ trees = st.recursive(
 def test_any_json_is_a_completion_or_a_failure(reply, logprobs):
     for text in (reply, {"choices": [{"text": "a", "logprobs": logprobs}]}):
         try:
-            assert all(isinstance(one.text, str) for one in completions(json.dumps(text)))
+            assert all(isinstance(one.text, str) for one in read_reply(json.dumps(text)).completions)
         except RequestFailedError:
             continue
 
 
-def test_a_failed_preflight_is_not_remembered(made, smol, loopback, refused):
-    replies = [lambda request: (200, saying(" the"), {})]
-    url = loopback(lambda request: replies[0](request))
-    refused("verify", smol, url, "--api=completions", "--model=tiny")
-    replies[0] = StandIn(made)
-    assert (
-        modelprint.verify(smol, url, request=RequestFormat(api="completions", model="tiny")).verdict
-        == "derived"
-    )
-
-
-def test_a_new_turn_is_not_taken_for_a_prefill(made, loopback):
-    server = StandIn(made, logprobs=False)
-
-    def replying(request):
-        status, text, extra = server(request)
-        return status, text.replace('"content": " ', '"content": "'), extra
-
-    result = modelprint.verify(made, loopback(replying), request=RequestFormat(api="chat"))
+@pytest.mark.parametrize("api", ["completions", "chat"])
+def test_a_reply_that_gives_the_next_word_is_not_taken_for_a_continuation(made, loopback, api):
+    server = StandIn(made, related=False)  # as any model looks, once a template is round the probes
+    server.phrases = {
+        prompt: ("8" if word == "," else word, p) for prompt, (word, p) in server.phrases.items()
+    }
+    result = modelprint.verify(made, loopback(server), request=RequestFormat(api=api))
     assert (result.route, result.verdict) == ("chat", "inconclusive")
+    assert not any(prompt in json.dumps(server.bodies) for prompt in server.probes)
 
 
 def test_empty_answers_to_most_probes_clear_nobody(made, loopback):

@@ -6,10 +6,6 @@ import pytest
 
 import modelprint
 from benchmarks.servers import llama_server
-from modelprint.lineage import chats
-from modelprint.store.journal import Journal
-from modelprint.store.observations import Setup
-from modelprint.targets.endpoint import connect
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 KEY = "test-key-123"
@@ -54,12 +50,10 @@ def test_chat_probes_find_it_without_a_prefill(url, access):
     assert (result.verdict, result.route) == ("derived", "message")
 
 
-def test_its_lists_line_up_with_their_log_probabilities(url):
-    with connect(url, modelprint.RequestFormat(), Journal()) as endpoint:
-        setup = Setup(dialect=endpoint.dialect, route="chat", top=20)
-        slots = chats.slots(endpoint.send(setup, [chats.ask("", number) for number in range(4)]))
-    assert slots
-    assert all(len(slot.alternatives) == 20 and slot.context.endswith(",") for slot in slots)
+def test_a_server_that_only_chats_is_pointed_to_chat_probes(url, smol):
+    result = modelprint.verify(smol, url, request=modelprint.RequestFormat(api="chat", prefill=False))
+    assert (result.verdict, result.route) == ("inconclusive", "chat")
+    assert "--chat" in result.reason
 
 
 def test_a_wrong_key_is_named(server, smol, refused, monkeypatch):

@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 from stand_in import StandIn
 
 import modelprint
+from modelprint.core.request import is_url
 from modelprint.targets.client import public_name
-from modelprint.targets.request import is_url
 from modelprint.targets.secrets import Secrets, hidden, shown
 
 KEY = "sk-Zq81xT0vLm42Ab9c"
@@ -200,7 +200,7 @@ def test_an_honest_reply_is_not_changed(frame):
 
 
 def test_a_failure_loses_every_value():
-    secrets = Secrets("http://host/?tenant=opensesame", {"X-Team": "blue-whale"})
+    secrets = Secrets("http://host/?tenant=opensesame", {"X-Executor": "blue-whale"})
     assert secrets.reply("no opensesame or blue-whale", failed=True) == "no [hidden] or [hidden]"
     assert secrets.reply('{"error": "no opensesame"}') == '{"error": "no [hidden]"}'
     assert secrets.reply('{"url": "/?tenant=opensesame"}') == '{"url": "/?[hidden]"}'
@@ -244,7 +244,6 @@ def test_a_server_that_echoes_everything_leaks_nothing(cli, refused, smol, loopb
     assert result.exit_code == cli("report", record, "-o", page).exit_code == 0
     statuses.append(401)
     outputs = [result.output, refused("verify", smol, url, *flags)]
-    if place != "path":  # a record holds each request's path
-        outputs += [zipfile.ZipFile(record).read("record.json").decode(), page.read_text()]
+    outputs += [zipfile.ZipFile(record).read("record.json").decode(), page.read_text()]
     for secret in (KEY, b64(f"{KEY}:"), b64(f"me:{KEY}")):
         assert secret not in "".join(outputs)

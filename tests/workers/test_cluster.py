@@ -12,14 +12,14 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import modelprint
-from modelprint.integrity import drawings
-from modelprint.workers import team
+from modelprint.media import drawings
+from modelprint.workers import executor
 from modelprint.workers.cluster import connect, staffing
 
 
 @pytest.fixture(scope="module")
 def cluster():
-    """Its own workers are let go, so that each test can hire two."""
+    """Its own workers are let go, so that each test can start_workers two."""
     if len(os.sched_getaffinity(0)) < 2:
         pytest.skip("two workers need two cores")
     ray = pytest.importorskip("ray")
@@ -96,11 +96,11 @@ def test_errors_keep_their_words_and_a_dying_worker_is_named(cluster):
     def refuse(*_):
         raise modelprint.ModelprintError("no such thing")
 
-    with team.hire("auto", 1) as workers, workers.team() as crew:
+    with executor.start_workers("auto", 1) as workers, workers.executor() as started:
         with pytest.raises(modelprint.ModelprintError, match=r"^no such thing$"):
-            list(crew.map(refuse, [0]))
+            list(started.map(refuse, [0]))
         with pytest.raises(modelprint.ModelprintError, match="keeps failing"):
-            list(crew.map(lambda *_: os._exit(1), [0]))
+            list(started.map(lambda *_: os._exit(1), [0]))
 
 
 def test_a_local_cluster_listens_on_loopback_alone(cluster):
@@ -113,7 +113,7 @@ def test_a_local_cluster_listens_on_loopback_alone(cluster):
 
 def test_bad_settings_are_named(refused, smol, monkeypatch):
     assert "needs --ray" in refused("scan", smol, "a", "--workers=2")
-    monkeypatch.setattr(team, "find_spec", lambda _: None)
+    monkeypatch.setattr(executor, "find_spec", lambda _: None)
     assert "pip install '.[ray]'" in refused("scan", smol, "a", "--ray=local")
 
 

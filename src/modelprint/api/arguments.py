@@ -1,25 +1,24 @@
 """Checks of what a caller passes, before any work is spent."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from pydantic import ValidationError
 
+from modelprint.core.documents import load
 from modelprint.errors import ModelprintError
-from modelprint.store.archive import Fingerprint, load
-from modelprint.store.files import check_destination
-from modelprint.store.schema import first_fault
+from modelprint.store.files import FilePath, as_path, check_destination
+from modelprint.store.schema import Manifest, first_fault
 
-FilePath = str | os.PathLike[str]
+Fingerprint = Manifest
 
 
 def opened(fingerprint: Fingerprint | FilePath) -> tuple[Fingerprint, Path | None]:
     """The fingerprint, and its file if it was named by one."""
     if isinstance(fingerprint, Fingerprint):
         return fingerprint, None
-    return load(fingerprint), Path(fingerprint)
+    return load(fingerprint), as_path(fingerprint)
 
 
 def destination(
@@ -27,7 +26,7 @@ def destination(
 ) -> Path | None:
     if output is None:
         return None
-    path = Path(output)
+    path = as_path(output)
     if any(source and path.exists() and path.samefile(source) for source in sources):
         raise ModelprintError(f"{path} is an input of this command; choose another name for its output")
     check_destination(path, overwrite=overwrite)

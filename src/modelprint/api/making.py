@@ -1,24 +1,25 @@
 """Make fingerprints, and change them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from modelprint.api.arguments import FilePath, check_seed, checked_settings, destination, opened
+from modelprint.api.arguments import Fingerprint, check_seed, checked_settings, destination, opened
+from modelprint.core.request import DEFAULT_REQUEST, RequestFormat
+from modelprint.core.settings import Settings, flag
 from modelprint.errors import ModelprintError
+from modelprint.methods.probes.schema import LineageFingerprint, ProbeRule, Recipe
+from modelprint.methods.twins.schema import IntegrityFingerprint, TwinRecipe
 from modelprint.models.options import DEFAULT_OPTIONS, EncoderLike, LoadOptions, ModelLike, Preprocessing
 from modelprint.progress import SILENT, Reporter
 from modelprint.store import commitment
-from modelprint.store.archive import Fingerprint
-from modelprint.store.integrity import IntegrityFingerprint, TwinRecipe
+from modelprint.store.files import FilePath, as_path
 from modelprint.store.ledger import FILE, Ledger
-from modelprint.store.lineage import LineageFingerprint, Recipe, Rule
 from modelprint.store.schema import Method
-from modelprint.targets.request import DEFAULT_REQUEST, RequestFormat
-from modelprint.workers.team import hire
+from modelprint.workers.executor import start_workers
 
 if TYPE_CHECKING:
-    from modelprint.integrity.check import ApplicationLike
+    from modelprint.methods.twins.connection import ApplicationLike
 
 _PUBLISHED_PREPROCESSING = Preprocessing()
 
@@ -50,7 +51,8 @@ def fingerprint(
     with checked_settings():
         usual = Recipe.paper() if method == "paper" else Recipe.chat() if chat else Recipe()
         recipe = usual.with_changes(method=method, **settings)
-        rule = Rule(alpha=alpha)
+        rule = ProbeRule.of("chat" if chat else "raw", alpha=alpha)
+    _refuse_others(settings, Recipe.ONLY_FOR, method)
     if recipe.base_prompt != recipe.base_prompt.rstrip():
         raise ModelprintError("the base prompt must not end in white space, which merges with the suffix")
     if any(isinstance(models, str) for models in (controls, decoys, exclude)):
@@ -58,13 +60,13 @@ def fingerprint(
     check_seed(seed)
     path = destination(output, overwrite)
 
-    from modelprint.lineage.build import build
+    from modelprint.methods.probes.build import build
 
-    with hire(ray, workers) as hired:
+    with start_workers(ray, workers) as started:
         return build(
             model, path, controls=controls, decoys=decoys, exclude=exclude, parent=parent, recipe=recipe,
             mode="chat" if chat else "raw", rule=rule, seed=seed, overwrite=overwrite, options=options,
-            workers=hired, reporter=reporter,
+            workers=started, reporter=reporter,
         )  # fmt: skip
 
 
@@ -90,29 +92,33 @@ def twins(
     with checked_settings():
         published = TwinRecipe.paper() if method == "paper" else TwinRecipe(method=method)
         recipe = TwinRecipe.model_validate(published.model_dump() | settings)
+    _refuse_others(settings, TwinRecipe.ONLY_FOR, method)
     check_seed(seed)
     path = destination(output, overwrite)
-    if not Path(samples).is_dir():
+    if not as_path(samples).is_dir():
         raise ModelprintError(f"there is no folder {samples}; give --samples a folder of ordinary inputs")
 
-    from modelprint.integrity.build import build
+    from modelprint.methods.twins.build import build
 
-    with hire(ray, workers) as hired, checked_settings():
+    with start_workers(ray, workers) as started, checked_settings():
         return build(
-            encoder, Path(samples), path, recipe=recipe, stated=preprocessing, seed=seed,
-            overwrite=overwrite, options=options, workers=hired, reporter=reporter,
+            encoder, as_path(samples), path, recipe=recipe, stated=preprocessing, seed=seed,
+            overwrite=overwrite, options=options, workers=started, reporter=reporter,
         )  # fmt: skip
 
 
 def export(fingerprint: Fingerprint | FilePath, folder: FilePath) -> Path:
     """Write the twins under neutral names, for use by hand. Returns the answer sheet to fill and `verify`."""
-    from modelprint.integrity.check import all_files
+    from modelprint.methods.twins.uploads import all_files
     from modelprint.targets import sheet
 
     made, path = _twins_of(fingerprint)
-    written = sheet.export(all_files(made), Path(folder))
-    Ledger(made, path, SILENT).add(f"{FILE}{written}", commitment.window(made).positions)
-    return written
+    sheet.check_folder(as_path(folder))
+    files = {name: content() for name, content in all_files(made).items()}
+    Ledger(made, path, SILENT).add(
+        f"{FILE}{as_path(folder) / sheet.SHEET}", commitment.window(made).positions
+    )
+    return sheet.export(files, as_path(folder))
 
 
 def sharpen(
@@ -123,13 +129,19 @@ def sharpen(
     reporter: Reporter = SILENT,
 ) -> IntegrityFingerprint:
     """A copy of the fingerprint, fitted to a deployment that is known to hold the intact encoder."""
-    from modelprint.integrity import sharpen
+    from modelprint.methods.twins import sharpen
 
-    return sharpen.sharpen(_twins_of(fingerprint)[0], known_good, request, reporter)
+    return sharpen.sharpen(*_twins_of(fingerprint), known_good, Settings(request=request), reporter)
+
+
+def _refuse_others(settings: Mapping[str, object], only_for: Mapping[str, Method], method: Method) -> None:
+    for name in settings:
+        if only_for.get(name, method) != method:
+            raise ModelprintError(f"{flag(name)} applies only with --method {only_for[name]}; leave it out")
 
 
 def _twins_of(fingerprint: Fingerprint | FilePath) -> tuple[IntegrityFingerprint, Path | None]:
     made, path = opened(fingerprint)
     if not isinstance(made, IntegrityFingerprint):
-        raise ModelprintError("this is a lineage fingerprint; give one made by `modelprint twins`")
+        raise ModelprintError(f"this is a fingerprint for {made.kind}; give one made by `modelprint twins`")
     return made, path

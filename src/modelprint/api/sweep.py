@@ -2,31 +2,34 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain, product
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from modelprint.api.arguments import FilePath, opened
-from modelprint.api.checking import default_alpha, verify
+from modelprint.api.arguments import Fingerprint, checked_settings, opened
+from modelprint.api.checking import settings_of
+from modelprint.core import registry, runner
+from modelprint.core.request import DEFAULT_REQUEST, RequestFormat, is_url
+from modelprint.core.settings import Settings, flag
 from modelprint.errors import ModelprintError, first_line
 from modelprint.progress import SILENT, Advance, Reporter
 from modelprint.store import commitment
-from modelprint.store.archive import Fingerprint
+from modelprint.store.files import FilePath
 from modelprint.store.journal import Journal
 from modelprint.store.schema import Schema
-from modelprint.targets.client import parse_url, public_name
+from modelprint.targets.client import host
 from modelprint.targets.lists import Target
-from modelprint.targets.request import DEFAULT_REQUEST, RequestFormat, is_url
-from modelprint.workers.team import Team, hire
+from modelprint.targets.secrets import hidden, shown
+from modelprint.workers.executor import Executor, start_workers
 
 
 class ScanRow(Schema):
     fingerprint: str
     target: str
-    model: str | None
+    model: str | None  # the one that answered, if the server names it
     verdict: str  # or "error"
     p_value: float | None = None
     adjusted_p_value: float | None = None  # for the number of checks in the sweep
@@ -49,6 +52,23 @@ def scan(
 
     A failed check gives a row with the verdict "error". A killed sweep resumes, if a fingerprint is a file.
     """
+    asked = settings_of(alpha=alpha, request=request, **settings)
+    with sweep(fingerprints, targets, asked, ray=ray, workers=workers, reporter=reporter) as rows:
+        return rows
+
+
+@contextmanager
+def sweep(
+    fingerprints: Fingerprint | FilePath | Sequence[Fingerprint | FilePath],
+    targets: Sequence[FilePath | Target],
+    settings: Settings,
+    *,
+    ray: str | None,
+    workers: int | None,
+    reporter: Reporter,
+) -> Iterator[list[ScanRow]]:
+    """The rows stay in the journal until the block has ended well, so a failure to save them loses none."""
+    alpha, request = settings.alpha, settings.request
     if isinstance(targets, str):
         raise ModelprintError("give the targets as a list")
     given = (
@@ -66,49 +86,47 @@ def scan(
         raise ModelprintError("there is nothing to check; give a target, or --list")
     if alpha is not None and not 0 < alpha < 0.5:
         raise ModelprintError("alpha must lie between 0 and 0.5")
-    if any(
-        made.kind == "lineage" and (settings.get("method") or made.recipe.method) == "paper"
-        for made, _ in prints
-    ):
-        raise ModelprintError(
-            "the paper's threshold cannot be corrected for many checks; use --method default"
-        )
+    tests = [registry.test_for(made.kind) for made, _ in prints]
+    if stray := settings.given().difference(*(test.options for test in tests)):
+        raise ModelprintError(f"{flag(min(stray))} applies to none of these fingerprints; leave it out")
+    for test, (made, _) in zip(tests, prints, strict=True):
+        test.refuse_sweep(made, settings)
     _keep_key_to_one_host(unique, request)
 
     checks = len(unique) * len(prints)
-    job = [
-        [commitment.digest(made) for made, _ in prints],
-        unique,
-        alpha,
-        repr(request),
-        repr(sorted(settings.items())),
-    ]
+    job = [[commitment.digest(made) for made, _ in prints], unique, request.destination(), repr(settings)]
     journal = Journal.of_check(next((path for _, path in prints if path), None), job)
     if journal.entries:
         reporter.note(f"Resuming, with {len(journal.entries)} of {checks} checks finished.")
     rows = {int(key): ScanRow.model_validate(row) for key, row in journal.entries.items()}
     missing = [
-        _Check(number, made, path, target, checks, alpha, request, settings)
+        _Check(number, made, path, target, checks, settings)
         for number, (target, (made, path)) in enumerate(product(unique, prints))
         if number not in rows
     ]
     notes = _NotesOnly(reporter)
     with (
-        hire(ray, workers) as hired,
-        hired.team(partial(nullcontext, SILENT), own=notes) as team,
+        start_workers(ray, workers) as started,
+        started.executor(partial(nullcontext, SILENT), own=notes) as executor,
         reporter.stage("Checking targets", len(missing)) as advance,
     ):
         # Keys, rate limits and the ledger of disclosures stay with this process.
-        here = Team(notes).map(_run, [c for c in missing if not c.is_of_weights], advance)
-        spread = team.map(
-            _run, [c._replace(request=DEFAULT_REQUEST) for c in missing if c.is_of_weights], advance
+        here = Executor(notes).map(_run, [c for c in missing if not c.is_of_weights], advance)
+        spread = executor.map(
+            _run,
+            [
+                c._replace(settings=replace(settings, request=DEFAULT_REQUEST))
+                for c in missing
+                if c.is_of_weights
+            ],
+            advance,
         )
         for number, row in chain(spread, here):
             rows[number] = row
             if row.verdict != "error":
-                journal.put(str(number), row.model_dump())
+                journal.offer(str(number), row.model_dump())
+    yield [rows[number] for number in range(checks)]
     journal.discard()
-    return [rows[number] for number in range(checks)]
 
 
 class _Check(NamedTuple):
@@ -117,57 +135,57 @@ class _Check(NamedTuple):
     path: Path | None
     target: Target
     checks: int  # in the whole sweep
-    alpha: float | None  # likewise
-    request: RequestFormat
-    settings: dict[str, Any]
+    settings: Settings  # likewise
 
     @property
     def is_of_weights(self) -> bool:
-        return self.made.kind == "lineage" and not is_url(self.target.location)
+        return registry.test_for(self.made.kind).is_local_model(self.target.location)
 
 
 def _run(reporter: Reporter, check: _Check, advance: Advance) -> Iterator[tuple[int, ScanRow]]:
-    made, target = check.made, check.target
-    name = str(check.path or (made.base.model.name if made.kind == "lineage" else made.encoder.name))
-    who: dict[str, Any] = {"fingerprint": name, "target": _shown(target.location), "model": target.model}
+    made, target, settings = check.made, check.target, check.settings
+    who: dict[str, Any] = {
+        "fingerprint": str(check.path or made.subject.name),
+        "target": shown(target.location),
+    }
+    settings = replace(
+        settings,
+        # Bonferroni's share, which holds however the checks depend on each other.
+        alpha=(settings.alpha or made.rule.alpha) / check.checks,
+        request=replace(settings.request, model=target.model),
+    )
+    settings = settings.without(settings.given() - registry.test_for(made.kind).options)  # the others'
     try:
-        result = verify(
-            made if check.is_of_weights else check.path or made,
-            target.location,
-            # Bonferroni's share, which holds however the checks depend on each other.
-            alpha=(check.alpha or default_alpha(made)) / check.checks,
-            request=replace(check.request, model=target.model),
-            reporter=reporter,
-            **check.settings,
-        )
+        with checked_settings():
+            result = runner.run(
+                made, None if check.is_of_weights else check.path, target.location, settings, reporter
+            )
         row = ScanRow(
             **who,
+            model=", ".join(result.served.get("model", [])) or target.model,
             verdict=result.verdict,
             p_value=result.p_value,
             adjusted_p_value=min(1.0, check.checks * result.p_value),
             queries=result.queries,
             reason=result.reason,
         )
-    except ModelprintError as error:
-        row = ScanRow(**who, verdict="error", reason=str(error))
     except Exception as error:  # a suspect's files can raise anything, and must not end the sweep
-        row = ScanRow(**who, verdict="error", reason=f"{type(error).__name__}: {first_line(error)}")
+        cause = (
+            str(error)
+            if isinstance(error, ModelprintError)
+            else f"{type(error).__name__}: {first_line(error)}"
+        )
+        row = ScanRow(**who, model=target.model, verdict="error", reason=hidden(cause, target.location))
     yield check.number, row
     advance(1)
 
 
-def _shown(location: str) -> str:
-    try:
-        return public_name(location) if is_url(location) else location
-    except ModelprintError:
-        return "an invalid URL"
-
-
 def _keep_key_to_one_host(targets: Sequence[Target], request: RequestFormat) -> None:
-    urls = [parse_url(one.location) for one in targets if is_url(_shown(one.location))]
-    if len({url.netloc for url in urls}) > 1 and (
-        os.environ.get(request.api_key_env, "").strip() or request.headers
-    ):
+    hosts = set()
+    for target in targets:
+        with suppress(ModelprintError):  # an invalid URL gets a row of its own
+            hosts |= {host(target.location)} if is_url(target.location) else set()
+    if len(hosts) > 1 and (os.environ.get(request.api_key_env, "").strip() or request.headers):
         raise ModelprintError(
             f"the key in {request.api_key_env}, or a --header, would go to several hosts; scan each apart"
         )

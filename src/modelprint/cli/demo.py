@@ -48,7 +48,7 @@ def _lineage(options: "modelprint.LoadOptions", reporter: ConsoleReporter) -> No
 
 
 def _integrity(options: "modelprint.LoadOptions", reporter: ConsoleReporter) -> None:
-    from modelprint.integrity.drawings import draw
+    from modelprint.media.drawings import draw
     from modelprint.models.classifier import classifier
 
     say("", f"Integrity: making a few twins for {ENCODER} at {SIZE} pixels.")

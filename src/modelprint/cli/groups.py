@@ -7,8 +7,8 @@ from functools import wraps
 from typing import Annotated, Any, get_args
 
 from modelprint.cli import options
+from modelprint.core.request import DEFAULT_KEY_VARIABLE, RequestFormat
 from modelprint.models.options import LoadOptions
-from modelprint.targets.request import DEFAULT_KEY_VARIABLE, RequestFormat
 
 
 def _loading(
@@ -27,10 +27,11 @@ def _posting(
     send: options.Send = "raw",
     field_name: options.FieldName = None,
     select: options.Select = None,
+    body: options.Body = None,
 ) -> RequestFormat:
     return RequestFormat(
         headers=options.split_headers(header), api_key_env=api_key_env, timeout=timeout, send=send,
-        field_name=field_name, select=select,
+        field_name=field_name, select=select, body=options.parse_body(body),
     )  # fmt: skip
 
 
@@ -60,7 +61,7 @@ def _checking(
     beta: options.Beta = None,
     seed: options.CheckSeed = None,
     access: options.AccessChoice = None,
-    top_k: options.TopK = 20,
+    top_k: options.TopK = None,
     samples: options.Samples = None,
 ) -> dict[str, Any]:
     return {

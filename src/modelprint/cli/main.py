@@ -5,6 +5,7 @@ import sys
 import traceback
 from collections.abc import Callable
 from functools import wraps
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -12,6 +13,7 @@ import typer
 from modelprint.cli import demo, fingerprint, plan, records, scan, show, twins, verify
 from modelprint.cli.groups import flattened
 from modelprint.errors import ModelprintError, first_line
+from modelprint.store.files import as_path
 from modelprint.text import plain
 
 ERROR = 2
@@ -27,7 +29,7 @@ def _guarded(command: Callable[..., None]) -> Callable[..., None]:
     def run(**arguments: Any) -> None:
         try:
             try:
-                command(**arguments)
+                command(**{name: _expanded(value) for name, value in arguments.items()})
             finally:
                 sys.stdout.flush()
         except typer.Exit:
@@ -47,6 +49,12 @@ def _guarded(command: Callable[..., None]) -> Callable[..., None]:
             _fail(f"error: unexpected {cause}; set MODELPRINT_DEBUG=1 for a traceback", ERROR)
 
     return run
+
+
+def _expanded(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_expanded, value))
+    return as_path(value) if isinstance(value, Path) else value
 
 
 def _fail(message: str, code: int) -> None:

@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import json
 from typing import Annotated, Any, Literal
 
 import typer
@@ -26,9 +27,7 @@ MethodChoice = Annotated[
 ]
 Beta = Annotated[float | None, typer.Option(help="Integrity: the rate of misses, usually 0.01.")]
 Start = Annotated[int | None, typer.Option(help="The first probe or pair to use: 0, 10, 20...")]
-CheckSeed = Annotated[
-    int | None, typer.Option(help="Fixes a local model's samples, or the order of the files.")
-]
+CheckSeed = Annotated[int | None, typer.Option(help="Fixes the order of the queries, and any samples.")]
 
 LINEAGE, ENDPOINT, URL, APPLICATION = "Lineage", "Lineage: an API", "Any URL", "Integrity: a URL"
 
@@ -46,7 +45,7 @@ AccessChoice = Annotated[
     Literal["full", "top-k", "samples", "greedy"] | None,
     _option(LINEAGE, "How much of the suspect's output to use; by default the most."),
 ]
-TopK = Annotated[int, _option(LINEAGE, "The length of a list of log-probabilities.")]
+TopK = Annotated[int | None, _option(LINEAGE, "The length of a list of log-probabilities: 20.")]
 Samples = Annotated[int | None, _option(LINEAGE, "Samples of each probe (T): 20 from an API, or 100.")]
 
 ModelName = Annotated[str | None, _option(ENDPOINT, "The model's name, if the server has several.")]
@@ -63,6 +62,7 @@ Concurrency = Annotated[int, _option(ENDPOINT, "Requests at a time.", min=1, max
 MaxQueries = Annotated[int | None, _option(URL, "A hard cap on answers asked for, retries included.", min=1)]
 Rate = Annotated[float | None, _option(URL, "Requests a second, at most.")]
 Headers = Annotated[list[str] | None, _option(URL, "'Name: value'. Repeat it.", "--header")]
+Body = Annotated[str | None, _option(URL, "More fields for each request, as a JSON object.", metavar="JSON")]
 KeyVariable = Annotated[str, _option(URL, "The variable that holds the key.", "--api-key-env")]
 Timeout = Annotated[float, _option(URL, "Seconds for each request.", min=0.01)]
 
@@ -76,6 +76,16 @@ def split_headers(lines: list[str] | None) -> dict[str, str]:
     if not all(name.strip() and colon for name, colon, _ in parts):
         raise ModelprintError("a --header has no name or no colon; write it as 'Name: value'")
     return {name.strip(): value.strip() for name, _, value in parts}
+
+
+def parse_body(text: str | None) -> dict[str, Any]:
+    try:
+        fields = json.loads(text or "{}")
+    except (ValueError, RecursionError):
+        fields = None
+    if not isinstance(fields, dict):  # its text may hold a key
+        raise ModelprintError("""--body is not a JSON object; write it as '{"name": "value"}'""")
+    return fields
 
 
 def given(**settings: Any) -> dict[str, Any]:

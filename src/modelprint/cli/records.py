@@ -39,4 +39,4 @@ def excerpt(
     part = modelprint.excerpt(
         file, output, count=count, start=start, overwrite=overwrite, reporter=ConsoleReporter()
     )
-    say(f"Wrote {output}: {part.size} {'probes' if part.kind == 'lineage' else 'pairs'}; same digest.")
+    say(f"Wrote {output}: {part.size} {part.ITEMS}; same digest.")

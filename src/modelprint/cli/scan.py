@@ -44,23 +44,26 @@ def scan(
 ) -> None:
     """Check many targets, correcting for their number. Exits 0, or 2 if any check failed."""
     from modelprint.api.arguments import destination
+    from modelprint.api.checking import settings_of
+    from modelprint.api.sweep import sweep
     from modelprint.store.files import atomic_write
-    from modelprint.targets.lists import read_targets
+    from modelprint.targets.lists import Target, read_targets
 
     files = [file, *(others or [])]
     path = destination(output, overwrite, sources=(*files, target_list))
-    rows = modelprint.scan(
-        files, [*(targets or []), *(read_targets(target_list) if target_list else [])],
-        alpha=alpha, options=loading, request=request, reporter=ConsoleReporter(), **checking, **spreading,
-    )  # fmt: skip
-    suffix = ".json" if as_json else ".csv" if as_csv else path.suffix.lower() if path else ""
-    text = {".json": _json, ".csv": _csv}.get(suffix, _table)(rows)
-    if path:
-        with atomic_write(path, overwrite=overwrite) as out:
-            out.write(
-                text.encode("utf-8-sig" if suffix == ".csv" else "utf-8")
-            )  # the mark is for spreadsheets
-    print(_table(rows) if path else text, end="")
+    listed: list[str | Target] = [*(targets or []), *(read_targets(target_list) if target_list else [])]
+    settings = settings_of(alpha=alpha, options=loading, request=request, **checking)
+    with sweep(files, listed, settings, reporter=ConsoleReporter(), **spreading) as rows:
+        suffix = ".json" if as_json else ".csv" if as_csv else path.suffix.lower() if path else ""
+        text = {".json": _json, ".csv": _csv}.get(suffix, _table)(rows)
+        try:
+            if path:
+                with atomic_write(path, overwrite=overwrite) as out:
+                    out.write(
+                        text.encode("utf-8-sig" if suffix == ".csv" else "utf-8")
+                    )  # a mark for spreadsheets
+        finally:  # even if the disk is full
+            print(_table(rows) if path else text, end="")
     if failed := sum(row.verdict == "error" for row in rows):
         raise modelprint.ModelprintError(f"{failed} of {len(rows)} checks failed; their rows give the causes")
 

@@ -9,7 +9,8 @@ import typer
 import modelprint
 from modelprint.cli import groups, options
 from modelprint.cli.console import ConsoleReporter, say
-from modelprint.cli.results import conclude
+from modelprint.cli.results import conclude, show
+from modelprint.errors import UnsavedResultError
 
 
 def verify(
@@ -46,10 +47,14 @@ def verify(
         costs = modelprint.estimate(file, method=checking["method"], samples=checking["samples"])
         _print_costs(costs, request.max_queries, as_json)
         return
-    result = modelprint.verify(
-        file, target, alpha=alpha, start=start, record=record, overwrite=overwrite, z=z, request=request,
-        options=loading, reporter=ConsoleReporter(), **checking,
-    )  # fmt: skip
+    try:
+        result = modelprint.verify(
+            file, target, alpha=alpha, start=start, record=record, overwrite=overwrite, z=z, request=request,
+            options=loading, reporter=ConsoleReporter(), **checking,
+        )  # fmt: skip
+    except UnsavedResultError as error:
+        show(error.result, as_json)
+        raise
     conclude(result, as_json)
 
 

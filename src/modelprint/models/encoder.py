@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from modelprint.store.integrity import InputSpec
+from modelprint.media.spec import InputSpec
 from modelprint.store.schema import ModelIdentity
 
 Weights = Mapping[str, Tensor]

@@ -14,12 +14,13 @@ from torch import Tensor
 from transformers.models.auto.image_processing_auto import AutoImageProcessor  # needs no torchvision here
 
 from modelprint.errors import ModelprintError, first_line
+from modelprint.media.spec import InputSpec
 from modelprint.models.borrowing import borrowed, parameter_digest, quiet_transformers
 from modelprint.models.device import choose_device, choose_dtype
 from modelprint.models.encoder import Encoder
 from modelprint.models.files import ModelFiles, locate
+from modelprint.models.loading import NO_ADAPTER
 from modelprint.models.options import CustomEncoder, EncoderLike, LoadOptions, Preprocessing
-from modelprint.store.integrity import InputSpec
 from modelprint.store.schema import ModelIdentity
 
 Preprocess = Callable[[Tensor], Tensor]
@@ -59,7 +60,12 @@ def _load(files: ModelFiles, options: LoadOptions) -> tuple[Any, Any, bool]:
     try:
         with quiet_transformers():
             module, report = transformers.AutoModel.from_pretrained(
-                files.folder, dtype=torch.float32, device_map=device, output_loading_info=True, **trust
+                files.folder,
+                dtype=torch.float32,
+                device_map=device,
+                output_loading_info=True,
+                adapter_kwargs=NO_ADAPTER,
+                **trust,
             )
             kind = getattr(module, "vision_model", module).main_input_name
             if kind not in ("pixel_values", "input_values"):

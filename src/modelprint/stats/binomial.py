@@ -56,3 +56,13 @@ def _exactly(hits: int, trials: int, chance: float) -> float:
         return float(hits == trials * chance)
     ways = math.lgamma(trials + 1) - math.lgamma(hits + 1) - math.lgamma(trials - hits + 1)
     return math.exp(ways + hits * math.log(chance) + (trials - hits) * math.log1p(-chance))
+
+
+def at_most(count: int, chances: Iterable[float]) -> float:
+    """P(X ≤ count), where each trial has a chance of its own."""
+    shares = [1.0] + [0.0] * count  # of each number of hits so far
+    for chance in chances:
+        shares = [
+            own * (1 - chance) + fewer * chance for own, fewer in zip(shares, [0.0, *shares], strict=False)
+        ]
+    return math.fsum(shares)

@@ -1,1 +1,1 @@
-"""Fingerprint files and journals: schemas, versions and atomic writes."""
+"""Schemas, archives, digests, journals and the ledger."""

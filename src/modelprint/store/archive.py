@@ -1,23 +1,19 @@
-"""Read and write fingerprints and records: zips that hold versioned JSON."""
+"""Zips that hold versioned JSON and media files, within stated limits."""
 
 import json
-import os
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 from pydantic import BaseModel, StrictInt, ValidationError
 
 from modelprint.errors import ModelprintError, first_line
-from modelprint.store import commitment
 from modelprint.store.files import atomic_write
-from modelprint.store.integrity import MAX_PAIRS, InputSpec, IntegrityFingerprint
-from modelprint.store.lineage import LineageFingerprint
-from modelprint.store.record import RECORD_FORMAT, Record
-from modelprint.store.schema import FORMAT, FORMAT_VERSION, first_fault
+from modelprint.store.schema import FORMAT_VERSION, Document, first_fault
 
 MANIFEST, RECORD = "manifest.json", "record.json"
 MAX_FILE_BYTES = 1 << 30
@@ -33,54 +29,52 @@ _ZIP_FAULTS = (
     OSError,
     RuntimeError,
     ValueError,
-    KeyError,
+    LookupError,
+    AttributeError,
     TypeError,
 )
-
-
-Fingerprint = LineageFingerprint | IntegrityFingerprint
 
 
 class _Header(BaseModel):
     format: str
     version: StrictInt
-    kind: object = None
 
 
-def save(fingerprint: Fingerprint, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-    """Write a fingerprint file that only its owner can read."""
-    _write(Path(path), fingerprint, None, overwrite)
+@dataclass(frozen=True)
+class Archive:
+    zip: zipfile.ZipFile
+    path: Path
+
+    def has(self, name: str) -> bool:
+        return name in self.zip.namelist()
+
+    def file(self, name: str) -> bytes:
+        return _read_member(self.zip, name, MAX_MEDIA_BYTES)
+
+    def document(self, name: str, wanted: str) -> Document:
+        command = "verify --record" if name == RECORD else "fingerprint"
+        foreign = ModelprintError(
+            f"{self.path} is not a {wanted.replace('-', ' ')}; make one with `modelprint {command}`"
+        )
+        try:
+            text = _read_member(self.zip, name, MAX_DOCUMENT_BYTES[name])
+            if _values(text) > MAX_DOCUMENT_VALUES:
+                raise ValueError(f"{name} is over the limit of {MAX_DOCUMENT_VALUES:,} values")
+            header = _Header.model_validate_json(text)  # which also bounds the nesting
+        except (KeyError, ValidationError) as error:
+            raise foreign from error
+        if header.format != wanted:
+            raise foreign
+        if header.version > FORMAT_VERSION:
+            raise ModelprintError(
+                f"{self.path} has format version {header.version}, and this release reads up to "
+                f"{FORMAT_VERSION}; upgrade modelprint"
+            )
+        return json.loads(text)
 
 
-def save_record(record: Record, disclosed: Fingerprint, path: Path, *, overwrite: bool) -> None:
-    """`disclosed` is the excerpt of the fingerprint that the check used."""
-    _write(path, disclosed, record, overwrite)
-
-
-def load(path: str | os.PathLike[str]) -> Fingerprint:
-    """Read a fingerprint file. Nothing in it is executed or unpacked to disk."""
-    with _opened(Path(path), "fingerprint") as archive:
-        if RECORD in archive.namelist():
-            raise ModelprintError(f"{path} is the record of a check; read it with `modelprint report`")
-        return _read_fingerprint(archive, Path(path))
-
-
-def load_record(path: str | os.PathLike[str]) -> tuple[Record, Fingerprint]:
-    with _opened(Path(path), "record") as archive:
-        document, _ = _read_document(archive, Path(path), RECORD, RECORD_FORMAT)
-        return Record.model_validate_json(document), _read_fingerprint(archive, Path(path))
-
-
-def _write(path: Path, fingerprint: Fingerprint, record: Record | None, overwrite: bool) -> None:
-    documents = {MANIFEST: fingerprint} | ({RECORD: record} if record else {})
-    texts = {name: document.model_dump_json().encode() for name, document in documents.items()}
-    files = {}
-    if isinstance(fingerprint, IntegrityFingerprint):
-        files = {
-            _member_name(index, side, fingerprint.input.suffix): content
-            for index, pair in enumerate(fingerprint.pairs)
-            for side, content in enumerate(pair.files)
-        }
+def write(path: Path, documents: Mapping[str, Document], files: Mapping[str, bytes], overwrite: bool) -> None:
+    texts = {name: json.dumps(one, separators=(",", ":")).encode() for name, one in documents.items()}
     too_long = any(
         len(text) > MAX_DOCUMENT_BYTES[name] or _values(text) > MAX_DOCUMENT_VALUES
         for name, text in texts.items()
@@ -98,7 +92,7 @@ def _write(path: Path, fingerprint: Fingerprint, record: Record | None, overwrit
 
 
 @contextmanager
-def _opened(path: Path, what: str) -> Iterator[zipfile.ZipFile]:
+def opened(path: Path, what: str) -> Iterator[Archive]:
     if not path.is_file():
         raise ModelprintError(f"there is no {what} file at {path}; check the path")
     if path.stat().st_size > MAX_FILE_BYTES:
@@ -114,7 +108,10 @@ def _opened(path: Path, what: str) -> Iterator[zipfile.ZipFile]:
                 )
             if len(set(names)) != len(names):  # other tools could show one copy while we read the other
                 raise ValueError("it has two members of one name")
-            yield archive
+            media = (info.file_size for info in archive.infolist() if info.filename not in MAX_DOCUMENT_BYTES)
+            if sum(media) > MAX_MEDIA_BYTES:
+                raise ValueError(f"its files are over the limit of {MAX_MEDIA_BYTES >> 20} MiB")
+            yield Archive(archive, path)
     except PermissionError as error:
         raise ModelprintError(f"cannot read {path} ({error.strerror}); check its permissions") from error
     except ValidationError as error:
@@ -125,62 +122,9 @@ def _opened(path: Path, what: str) -> Iterator[zipfile.ZipFile]:
         ) from error
 
 
-def _read_document(archive: zipfile.ZipFile, path: Path, name: str, wanted: str) -> tuple[bytes, _Header]:
-    command = "verify --record" if name == RECORD else "fingerprint"
-    foreign = ModelprintError(
-        f"{path} is not a {wanted.replace('-', ' ')}; make one with `modelprint {command}`"
-    )
-    try:
-        document = _read_member(archive, name, MAX_DOCUMENT_BYTES[name])
-        if _values(document) > MAX_DOCUMENT_VALUES:
-            raise ValueError(f"{name} is over the limit of {MAX_DOCUMENT_VALUES:,} values")
-        header = _Header.model_validate_json(document)
-    except (KeyError, ValidationError) as error:
-        raise foreign from error
-    if header.format != wanted:
-        raise foreign
-    if header.version > FORMAT_VERSION:
-        raise ModelprintError(
-            f"{path} has format version {header.version}, and this release reads up to "
-            f"{FORMAT_VERSION}; upgrade modelprint"
-        )
-    return document, header
-
-
-def _read_fingerprint(archive: zipfile.ZipFile, path: Path) -> Fingerprint:
-    manifest, header = _read_document(archive, path, MANIFEST, FORMAT)
-    fingerprint = (
-        _read_twins(archive, manifest)
-        if header.kind == "integrity"
-        else LineageFingerprint.model_validate_json(manifest)
-    )
-    try:
-        commitment.check(fingerprint)
-    except ModelprintError as error:
-        raise ModelprintError(f"{path} was changed: {error}") from error
-    return fingerprint
-
-
-def _read_twins(archive: zipfile.ZipFile, manifest: bytes) -> IntegrityFingerprint:
-    media = (info.file_size for info in archive.infolist() if info.filename not in MAX_DOCUMENT_BYTES)
-    if sum(media) > MAX_MEDIA_BYTES:
-        raise ValueError(f"its files are over the limit of {MAX_MEDIA_BYTES >> 20} MiB")
-    fields = json.loads(manifest)
-    suffix = InputSpec.model_validate(fields["input"]).suffix
-    for index, pair in enumerate(fields["pairs"][:MAX_PAIRS]):
-        pair["files"] = [
-            _read_member(archive, _member_name(index, side, suffix), MAX_MEDIA_BYTES) for side in (0, 1)
-        ]
-    return IntegrityFingerprint.model_validate(fields)
-
-
 def _values(document: bytes) -> int:
     """At most this many. Parsing costs memory for every value, however short."""
     return sum(map(document.count, (b",", b"[", b"{")))
-
-
-def _member_name(pair: int, side: int, suffix: str) -> str:
-    return f"pairs/{pair:04}{'ab'[side]}{suffix}"
 
 
 def _read_member(archive: zipfile.ZipFile, name: str, limit: int) -> bytes:

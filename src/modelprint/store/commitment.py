@@ -75,12 +75,12 @@ def excerpt(fingerprint: Sealed, positions: Sequence[int]) -> Sealed:
     index_of = {position: index for index, position in enumerate(whole.positions)}
     indices = [index_of[position] for position in positions]
     proof = Excerpt(positions=list(positions), salts=[whole.salts[i] for i in indices], hashes=whole.hashes)
-    return fingerprint.take(indices).model_copy(update={"seed": None, "excerpt": proof})
+    return fingerprint.take(indices, seed=None, excerpt=proof.model_dump())
 
 
 def sealed(fingerprint: Sealed) -> Sealed:
     """The same with its proof worked out, for several calls of `digest` and `excerpt`."""
-    return fingerprint.model_copy(update={"excerpt": _opening(fingerprint)})
+    return fingerprint.take(range(fingerprint.size), seed=None, excerpt=_opening(fingerprint).model_dump())
 
 
 def labels(fingerprint: Manifest) -> list[str]:
@@ -109,7 +109,8 @@ def _hashes(items: list[tuple[str, object]], salts: list[str]) -> list[str]:
 
 
 def _terms(fingerprint: Manifest) -> object:
-    return fingerprint.take([]).model_dump(mode="json", exclude={"seed", "excerpt"})
+    terms = fingerprint.cut(fingerprint.document(), [])
+    return {name: value for name, value in terms.items() if name not in ("seed", "excerpt")}
 
 
 def _hash(*parts: object) -> str:

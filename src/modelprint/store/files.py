@@ -9,6 +9,13 @@ from typing import IO
 
 from modelprint.errors import ModelprintError
 
+FilePath = str | os.PathLike[str]
+
+
+def as_path(path: FilePath) -> Path:
+    """A shell leaves the ~ in `--output=~/x` alone."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111, as Path's own raises an error for "~notes"
+
 
 def check_destination(path: Path, *, overwrite: bool) -> None:
     try:
@@ -20,19 +27,28 @@ def check_destination(path: Path, *, overwrite: bool) -> None:
             raise ModelprintError(f"{path} is not a regular file; choose another path")
         tempfile.TemporaryFile(dir=path.parent).close()
     except OSError as error:
-        raise ModelprintError(f"cannot write {path} ({error.strerror}); choose another path") from error
+        raise unwritable(path, error) from error
 
 
 @contextmanager
 def atomic_write(path: Path, *, overwrite: bool) -> Iterator[IO[bytes]]:
     """Write with mode 0600. Readers see the old file or the whole new one."""
     check_destination(path, overwrite=overwrite)
-    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".modelprint-")
     try:
-        with os.fdopen(descriptor, "wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        Path(draft).replace(path)
-    finally:
-        Path(draft).unlink(missing_ok=True)
+        descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".modelprint-")
+        try:
+            with os.fdopen(descriptor, "wb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            Path(draft).replace(path)
+        finally:
+            Path(draft).unlink(missing_ok=True)
+    except OSError as error:
+        raise unwritable(path, error) from error
+
+
+def unwritable(path: Path, error: OSError) -> ModelprintError:
+    return ModelprintError(
+        f"cannot write {path} ({error.strerror or error}); make room, or choose another path"
+    )

@@ -5,10 +5,12 @@ import json
 import os
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from modelprint.errors import ModelprintError
+from modelprint.store.files import unwritable
 
 MAX_CHECK_AGE = 12 * 3600  # seconds; less than lies between two nightly runs
 
@@ -21,12 +23,9 @@ class Journal:
         self.syncs = True  # whether entries must outlast a power cut, and not only a kill
         self.entries: dict[str, Any] = {}
         if path and path.exists():
-            content = path.read_bytes()
-            whole = content[: content.rfind(b"\n") + 1]
-            if whole != content:  # a kill can tear the last line
-                os.truncate(path, len(whole))
+            *lines, last = path.read_bytes().split(b"\n")
             try:
-                self.entries = dict(json.loads(line) for line in whole.splitlines())
+                self.entries = dict(json.loads(line) for line in [*lines, _whole(last)] if line.strip())
             except (ValueError, TypeError) as error:
                 raise ModelprintError(f"{path} is damaged; move it away") from error
 
@@ -51,14 +50,22 @@ class Journal:
 
     def put(self, key: str, value: Any) -> None:
         line = json.dumps([key, value]) + "\n"
-        if self.path:
-            descriptor = os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
-            with os.fdopen(descriptor, "wb") as file:
-                file.write(line.encode())
+        self.entries[key] = json.loads(line)[1]  # as a resumed run would read it
+        if not self.path:
+            return
+        try:
+            with os.fdopen(os.open(self.path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600), "r+b") as file:
+                file.write(_mend(file) + line.encode())
                 if self.syncs:
                     file.flush()
                     os.fsync(file.fileno())
-        self.entries[key] = json.loads(line)[1]  # as a resumed run would read it
+        except OSError as error:
+            raise unwritable(self.path, error) from error
+
+    def offer(self, key: str, value: Any) -> None:
+        """Keep it if there is room. A full disk should not end work that could finish without it."""
+        with suppress(ModelprintError):
+            self.put(key, value)
 
     def once(self, key: str, compute: Callable[[], Any]) -> Any:
         if key not in self.entries:
@@ -69,3 +76,26 @@ class Journal:
         self.entries = {}
         if self.path:
             self.path.unlink(missing_ok=True)
+
+
+def _whole(line: bytes) -> bytes:
+    """Nothing, if a kill or a full disk tore it. An editor may drop just its newline."""
+    try:
+        json.loads(line)
+    except ValueError:
+        return b""
+    return line
+
+
+def _mend(file: IO[bytes]) -> bytes:
+    """Cut a torn last line off. Returns what must come before the next one."""
+    size = file.seek(0, os.SEEK_END)
+    file.seek(max(size - 1, 0))
+    if file.read() in (b"", b"\n"):
+        return b""
+    file.seek(0)
+    last = file.read().rpartition(b"\n")[2]
+    if _whole(last):
+        return b"\n"
+    file.truncate(size - len(last))
+    return b""

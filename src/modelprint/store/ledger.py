@@ -1,24 +1,27 @@
 """Which probes or pairs have been disclosed, and to whom. It lies beside the fingerprint file."""
 
+import secrets
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Generic
 
+from modelprint.errors import ModelprintError
 from modelprint.progress import Reporter
 from modelprint.store import commitment
-from modelprint.store.commitment import Sealed, Window
+from modelprint.store.commitment import Window
 from modelprint.store.journal import Journal
-from modelprint.store.schema import now
+from modelprint.store.schema import Manifest, now
 
 FILE = "file "  # a record or an excerpt, which may reach anyone
 
 
-class Ledger(Generic[Sealed]):
-    def __init__(self, fingerprint: Sealed, path: Path | None, reporter: Reporter) -> None:
+class Ledger:
+    def __init__(self, fingerprint: Manifest, path: Path | None, reporter: Reporter) -> None:
         self.fingerprint, self.reporter, self.sealed = fingerprint, reporter, commitment.sealed(fingerprint)
         self.digest = commitment.digest(self.sealed)
         self.journal = Journal(path and path.with_name(f"{path.name}.disclosed"))
+        self._added: defaultdict[str, set[int]] = defaultdict(set)
+        self._has_failed = False
 
     def recipients(self) -> dict[str, set[int]]:
         known = defaultdict(set)
@@ -28,12 +31,17 @@ class Ledger(Generic[Sealed]):
         return dict(known)
 
     def add(self, recipient: str, positions: Iterable[int]) -> None:
-        entry = {"digest": self.digest, "to": recipient, "positions": sorted(positions)}
+        """Call it before anything leaves."""
+        if not (new := set(positions) - self._added[recipient]):
+            return
+        self._added[recipient] |= new
+        entry = {"digest": self.digest, "to": recipient, "positions": sorted(new)}
         try:
-            if entry["positions"]:
-                self.journal.put(f"{now().isoformat()} {len(self.journal.entries)} {recipient}", entry)
-        except OSError as error:
-            self.reporter.note(f"Cannot note what was disclosed in {self.journal.path}: {error.strerror}.")
+            self.journal.put(f"{now().isoformat()} {secrets.token_hex(4)} {recipient}", entry)
+        except ModelprintError as error:
+            if not self._has_failed:
+                self.reporter.note(f"What is disclosed goes unnoted: {error}.")
+            self._has_failed = True
 
     def freshest(self, recipient: str) -> Window:
         """The window that runs longest before it reaches something that the recipient may know."""

@@ -5,8 +5,7 @@ import random
 
 from scipy import special
 
-from modelprint.store.lineage import Response
-from modelprint.store.observations import Access, Observation
+from modelprint.targets.observations import Access, Observation, Response
 
 
 def restrict(response: Response, access: Access, seed: str = "") -> Observation:

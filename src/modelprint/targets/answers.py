@@ -1,8 +1,7 @@
 """Read an application's reply: a label, a transcript, scores or a vector."""
 
-import re
 import reprlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -11,22 +10,14 @@ from jmespath.exceptions import JMESPathError
 from jmespath.parser import ParsedResult
 
 from modelprint.errors import RequestFailedError, first_line
-from modelprint.store.observations import Answer
 from modelprint.targets import streams
+from modelprint.targets.observations import Answer
 from modelprint.targets.reading import results, shapes
 from modelprint.targets.reading.decoding import as_text, plain
 from modelprint.targets.reading.fields import check_status
 from modelprint.targets.reading.outcomes import EmptyError, MetadataError, ReportedError, UnclearError
 
 SHOWN = 120  # characters of a reply, in a message
-_REFUSAL = re.compile(
-    r"^error:|\b(sorry|cannot|can.t|could not|couldn.t|unable to|not allowed|try again"
-    r"|(was|been) (rejected|blocked|refused))\b",
-    re.IGNORECASE,
-)
-
-# (file name, file content) -> answer
-Application = Callable[[str, bytes], Answer]
 
 
 class UnreadableError(RequestFailedError):
@@ -58,11 +49,6 @@ def parse(reply: Any, *, speech: bool = False) -> Answer:
     """The step after a stream is joined and the answer selected."""
     with _explained(reply):
         return shapes.read(plain(reply), speech)
-
-
-def is_refusal(answer: Answer) -> bool:
-    """Read as a label, a refusal of one twin would count against the encoder."""
-    return not answer.values and bool(_REFUSAL.search(answer.text or ""))
 
 
 def _selected(select: ParsedResult, data: Any) -> Any:

@@ -17,10 +17,11 @@ import httpx
 import pydantic_core
 import tenacity
 
+from modelprint.core.budget import Budget
+from modelprint.core.request import DEFAULT_KEY_VARIABLE, RequestFormat
 from modelprint.errors import ModelprintError, RequestFailedError
 from modelprint.locations import address
 from modelprint.targets.connection import CONNECT_TIMEOUT, UNREACHABLE, Connection
-from modelprint.targets.request import DEFAULT_KEY_VARIABLE, RequestFormat
 from modelprint.targets.secrets import Secrets
 
 MAX_REPLY_BYTES = 16 << 20
@@ -28,6 +29,7 @@ ATTEMPTS, ATTEMPTS_AFTER_TIMEOUT = 5, 2
 FIRST_WAIT, MAX_WAIT = 0.2, 120.0
 # After each 429, as multiples of FIRST_WAIT. They come to 75 s, which outlasts a quota for each minute.
 QUOTA_WAITS = (5, 10, 20, 40, 75, 100, 125)
+WAITS_BELIEVED = 3  # after so many, a server that still refuses has asked for too little
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 _FATAL = {401: "check the key", 402: "check the account's credit", 407: "check the proxy"}
 
@@ -84,11 +86,13 @@ class Client:
     which has no size cap.
     """
 
-    def __init__(self, url: str, form: RequestFormat, key_header: str = "Authorization") -> None:
+    def __init__(
+        self, url: str, form: RequestFormat, budget: Budget, key_header: str = "Authorization"
+    ) -> None:
         self.url, self.name, self.form = parse_url(url), public_name(url), form
-        limits = (form.timeout, form.concurrency, form.rate, form.max_queries)
+        limits = (form.timeout, form.concurrency, form.rate)
         if any(limit is not None and not limit > 0 for limit in limits):
-            raise ModelprintError("the timeout, concurrency, rate and query limit must be above zero")
+            raise ModelprintError("the timeout, concurrency and rate must be above zero")
         key = os.environ.get(form.api_key_env, "").strip()
         if not key and form.api_key_env != DEFAULT_KEY_VARIABLE:
             raise ModelprintError(f"the variable {form.api_key_env} is not set; export the key in it")
@@ -104,7 +108,7 @@ class Client:
         self._connection = Connection(self.url, headers)
         self.http = self._connection.http
         self._at = cache(lambda path: self.url.copy_with(path=path))
-        self.spent = 0  # queries, retries included
+        self.budget = budget
         self.closed = threading.Event()
         self._lock, self._next_start, self._has_answered = threading.Lock(), 0.0, False
         self._last_served = -math.inf
@@ -115,11 +119,6 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.closed.set()
         self._connection.close()
-
-    @property
-    def left(self) -> int | None:
-        """Queries until the cap, if there is one."""
-        return self.form.max_queries and self.form.max_queries - self.spent
 
     def get(self, path: str) -> str | None:
         """One try, with a short wait; None if the server has no such page."""
@@ -143,7 +142,7 @@ class Client:
 
         def wait(state: tenacity.RetryCallState) -> float:
             asked = _failure(state).wait
-            if _failure(state).status == 429 and (asked is None or limited > 1):  # or it asked for too little
+            if _failure(state).status == 429 and (asked is None or limited > WAITS_BELIEVED):
                 asked = max(asked or 0, FIRST_WAIT * (0, *QUOTA_WAITS, 0)[limited])
             if asked is None:
                 return FIRST_WAIT * 2.0 ** (state.attempt_number - limited - 1) * random.uniform(0.5, 1)
@@ -175,13 +174,11 @@ class Client:
 
     def _take_turn(self, queries: int) -> None:
         with self._lock:
-            if self.left is not None and queries > self.left:
-                raise RequestFailedError(f"not sent, as it would pass --max-queries {self.form.max_queries}")
-            self.spent += queries
             start = max(self._next_start, time.monotonic())
             self._next_start = start + (1 / self.form.rate if self.form.rate else 0)
         if self.closed.wait(start - time.monotonic()):
             raise RequestFailedError("not sent, as the check was stopped")
+        self.budget.spend(queries)
 
     def _send(self, method: str, path: str | None, arguments: dict[str, Any], timeout: float) -> str:
         url = self.url if path is None else self._at(path)

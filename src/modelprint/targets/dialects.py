@@ -2,21 +2,49 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, Self
 
-from modelprint.store.observations import Setup
+from pydantic import Field
+
+from modelprint.core.transcript import Query
+from modelprint.store.schema import Schema
+from modelprint.targets.observations import Route
 
 PREFILL_REQUEST = "Continue the text."
+LEAST_RESPONSE_TOKENS = 16  # in OpenAI's Responses API
 Fields = Mapping[str, Any]
 
+# The ways to turn thinking off, by the field that holds each.
+THINKING_SWITCHES: Fields = {
+    "reasoning_effort": "none",
+    "chat_template_kwargs": {"enable_thinking": False, "thinking": False},
+    "thinking": {"type": "disabled"},
+    "reasoning": {"effort": "none"},
+    "think": False,
+}
 
-class Ask(NamedTuple):
-    question: str
-    prompt: str
-    tokens: int = 1
-    choices: int = 1
-    history: tuple[str, ...] = ()  # earlier turns of a chat, the user's first
-    temperature: float | None = None  # in place of the neutral one
+
+class Setup(Schema):
+    """What the preflight found out about an endpoint."""
+
+    dialect: str
+    model: str | None = None
+    route: Route = "raw"
+    responses: bool = False  # chat goes by OpenAI's Responses API
+    provider: str | None = None  # the one that a router is held to
+    top: int = Field(default=0, ge=0)  # log-probabilities to ask for
+    choices: int = Field(default=1, ge=1)  # samples to ask for in one request
+    refused: tuple[str, ...] = ()  # request fields that it does not take
+    thinking_switch: str | None = None
+    trims: bool = False  # it drops a word's leading space
+    overruns: bool = False  # it writes more than the one token asked for
+    prefixed: bool = False  # it blocks unlikely text, so prompts open with a benign prefix
+    never_varies: bool = False  # whatever the seed, so it is asked at temperature 0
+    is_greedy: bool = False  # and is then known to give its likeliest word: by measurement, or by the user
+    notes: tuple[str, ...] = ()
+
+    def changed(self, **changes: object) -> Self:
+        return self.model_copy(update=changes)
 
 
 @dataclass(frozen=True)
@@ -31,7 +59,8 @@ class Dialect:
     prefill: Fields | None = field(
         default_factory=dict
     )  # what continues an assistant's turn; None if nothing
-    no_thinking: Fields = field(default_factory=lambda: {"reasoning_effort": "none"})
+    thinking_switch: str = "reasoning_effort"  # the one to try first
+    routes_requests: bool = False  # among providers
     untruncated: bool = True  # `neutral` turns every kind of truncation off
     headers: Mapping[str, str] = field(default_factory=dict)
     key_header: str = "Authorization"
@@ -46,29 +75,24 @@ _LLAMA_CPP = _GGML | {
     "dynatemp_range": 0, "mirostat": 0, "seed": -1, "cache_prompt": False,
 }  # fmt: skip
 _CONTINUE = {"continue_final_message": True, "add_generation_prompt": False}
-_TEMPLATE_SWITCH = {"chat_template_kwargs": {"enable_thinking": False}}
 
 DIALECTS = {
     "generic": Dialect(_PLAIN, untruncated=False),
     "openai": Dialect(_PLAIN, raw_top=5, chat_length="max_completion_tokens", prefill=None),
-    "vllm": Dialect(_VLLM, prefill=_CONTINUE, no_thinking=_TEMPLATE_SWITCH),
+    "vllm": Dialect(_VLLM, prefill=_CONTINUE, thinking_switch="chat_template_kwargs"),
     "sglang": Dialect(_VLLM, prefill={"continue_final_message": True}),
     # It refuses top_p = 1, and reads a presence penalty of 0 as a repetition penalty of 2.
-    "tgi": Dialect({"temperature": 1}, top=5, raw_top=0, many=False, no_thinking={}),
-    "openrouter": Dialect(
-        _PLAIN | {"provider": {"allow_fallbacks": False, "require_parameters": True}},
-        many=False,
-        no_thinking={"reasoning": {"effort": "none"}},
-    ),
-    "llama.cpp": Dialect(_LLAMA_CPP, no_thinking=_TEMPLATE_SWITCH),
-    "ollama": Dialect(_GGML, "ollama", many=False, no_thinking={"think": False}),
+    "tgi": Dialect({"temperature": 1}, top=5, raw_top=0, many=False),
+    "openrouter": Dialect(_PLAIN, many=False, thinking_switch="reasoning", routes_requests=True),
+    "llama.cpp": Dialect(_LLAMA_CPP, thinking_switch="chat_template_kwargs"),
+    "ollama": Dialect(_GGML, "ollama", many=False, thinking_switch="think"),
     "anthropic": Dialect(
         {},
         "anthropic",
         raw=False,
         top=0,
         many=False,
-        no_thinking={"thinking": {"type": "disabled"}},
+        thinking_switch="thinking",
         headers={"anthropic-version": "2023-06-01"},
         key_header="x-api-key",
     ),
@@ -81,12 +105,12 @@ _PATHS = {  # raw, chat
     "ollama": ("/generate", "/chat"),
     "anthropic": ("", "/messages"),
 }
-ROUTE_ENDINGS = ("/chat/completions", "/completions", "/messages", "/generate", "/chat")
+ROUTE_ENDINGS = ("/responses", "/chat/completions", "/completions", "/messages", "/generate", "/chat")
 
 
 def path(setup: Setup) -> str:
     """Below the API's base."""
-    return _PATHS[DIALECTS[setup.dialect].family][setup.route != "raw"]
+    return "/responses" if setup.responses else _PATHS[DIALECTS[setup.dialect].family][setup.route != "raw"]
 
 
 def refused_settings(setup: Setup) -> list[str]:
@@ -94,44 +118,67 @@ def refused_settings(setup: Setup) -> list[str]:
     return [name for name in setup.refused if name in DIALECTS[setup.dialect].neutral]
 
 
-def may_truncate(setup: Setup) -> bool:
-    return not DIALECTS[setup.dialect].untruncated or bool(refused_settings(setup))
+def length_field(setup: Setup) -> str:
+    return "max_tokens" if setup.route == "raw" else DIALECTS[setup.dialect].chat_length
 
 
-def sampler(setup: Setup) -> dict[str, Any]:
-    return {name: v for name, v in DIALECTS[setup.dialect].neutral.items() if name not in setup.refused}
-
-
-def body(setup: Setup, ask: Ask) -> dict[str, Any]:
-    dialect, raw = DIALECTS[setup.dialect], setup.route == "raw"
+def body(setup: Setup, query: Query) -> dict[str, Any]:
+    """A request for one token. The query's settings may hold `choices` and a `seed`."""
+    dialect, sampler = DIALECTS[setup.dialect], _sampler(setup, query)
     fields: dict[str, Any] = {"model": setup.model} if setup.model else {}
-    if raw:
-        fields["prompt"] = ask.prompt
+    fields |= _input(setup, query.text) | {"stream": False}  # some gateways stream by default
+    if setup.responses:
+        fields |= {"max_output_tokens": LEAST_RESPONSE_TOKENS, "store": False, **sampler}
+    elif dialect.family == "ollama":
+        fields |= {"options": sampler | {"num_predict": 1}} | ({"raw": True} if setup.route == "raw" else {})
     else:
-        turns = [PREFILL_REQUEST, ask.prompt] if setup.route == "prefill" else [*ask.history, ask.prompt]
-        fields["messages"] = [
-            {"role": ("user", "assistant")[n % 2], "content": text} for n, text in enumerate(turns)
-        ]
-        fields |= (dialect.prefill or {}) if setup.route == "prefill" else {}
-
-    settings = sampler(setup) | ({"temperature": ask.temperature} if ask.temperature else {})
-    if dialect.family == "ollama":
-        fields |= {
-            "stream": False,
-            "options": settings | {"num_predict": ask.tokens},
-            **({"raw": True} if raw else {}),
-        }
-    else:
-        length = "max_tokens" if raw else dialect.chat_length
+        length = length_field(setup)
         other = "max_tokens" if length != "max_tokens" else "max_completion_tokens"
-        fields |= {other if length in setup.refused else length: ask.tokens, **settings}
+        fields |= {other if length in setup.refused else length: 1, **sampler}
 
-    if setup.top and raw and dialect.family == "openai":
+    if setup.top and setup.responses:
+        fields |= {"include": ["message.output_text.logprobs"], "top_logprobs": setup.top}
+    elif setup.top and setup.route == "raw" and dialect.family == "openai":
         fields["logprobs"] = setup.top
     elif setup.top:
         fields |= {"logprobs": True, "top_logprobs": setup.top}
-    if ask.choices > 1:
-        fields["n"] = ask.choices
-    if setup.reasons:
-        fields |= {name: value for name, value in dialect.no_thinking.items() if name not in setup.refused}
-    return fields
+    if (choices := query.settings.get("choices", 1)) != 1:
+        fields["n"] = choices
+    if setup.thinking_switch:
+        fields[setup.thinking_switch] = THINKING_SWITCHES[setup.thinking_switch]
+    if dialect.routes_requests:
+        pinned = {"order": [setup.provider]} if setup.provider else {}
+        fields["provider"] = {"allow_fallbacks": False, "require_parameters": True, **pinned}
+    return {name: value for name, value in fields.items() if name not in setup.refused}
+
+
+def merged(fields: Fields, extra: Fields) -> dict[str, Any]:
+    """The user's fields win, at any depth. A null removes one of ours."""
+    result = dict(fields)
+    for name, value in extra.items():
+        nested = isinstance(value, Mapping) and isinstance(result.get(name), Mapping)
+        result[name] = merged(result[name], value) if nested else value
+    return {name: value for name, value in result.items() if value is not None}
+
+
+def _input(setup: Setup, text: str) -> dict[str, Any]:
+    if setup.route == "raw":
+        return {"prompt": text}
+    texts = [PREFILL_REQUEST, text] if setup.route == "prefill" else [text]
+    turns = [{"role": role, "content": one} for role, one in zip(("user", "assistant"), texts, strict=False)]
+    if setup.responses:
+        return {"input": turns}
+    return {
+        "messages": turns,
+        **((DIALECTS[setup.dialect].prefill or {}) if setup.route == "prefill" else {}),
+    }
+
+
+def _sampler(setup: Setup, query: Query) -> dict[str, Any]:
+    settings = dict(DIALECTS[setup.dialect].neutral)
+    if setup.never_varies and "temperature" in settings:
+        settings["temperature"] = 0
+    # A new seed gets past a cache of whole requests, and past a server's own fixed seed.
+    if "seed" in query.settings and settings and not setup.responses:
+        settings["seed"] = query.settings["seed"]
+    return {name: value for name, value in settings.items() if name not in setup.refused}

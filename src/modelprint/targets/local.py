@@ -1,16 +1,17 @@
 """Put probes to a model whose weights are at hand."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor
 
+from modelprint.core.transcript import Exchange, Query
 from modelprint.models import chat
 from modelprint.models.language import LanguageModel
-from modelprint.store.lineage import Probe, PromptMode, Response
-from modelprint.store.observations import Access, Observation
 from modelprint.targets.access import restrict
+from modelprint.targets.observations import Access, Probe, PromptMode, Response
 
 IMPOSSIBLE = -1000.0  # a log-probability that JSON can hold and whose exponential is zero
 CHUNK = 64
@@ -21,22 +22,33 @@ class Answer(NamedTuple):
     likeliest: str
 
 
-def observe(answers: Sequence[Answer], access: Access, seed: int) -> list[Observation | None]:
-    """What an API with this access would have shown of the answers."""
-    return [
-        restrict(response, access, f"{seed} {index}").model_copy(update={"likeliest": likeliest})
-        if response
-        else None
-        for index, (response, likeliest) in enumerate(answers)
-    ]
+@dataclass
+class LocalModel:
+    """A target that shows as much of the model as an API with this access would."""
+
+    model: LanguageModel
+    mode: PromptMode
+    access: Access
+    name: str
+    host: str | None = None
+    preflight: list[Exchange] = field(default_factory=list)
+
+    def ask(self, queries: Sequence[Query]) -> Iterator[Exchange]:
+        """A query's settings hold its two words, and the seed of its samples."""
+        probes = [
+            Probe.model_validate({"prompt": q.text, **cast(dict[str, str], q.settings["words"])})
+            for q in queries
+        ]
+        cost = self.access.queries_per_probe
+        for query, (response, likeliest) in zip(queries, ask(self.model, probes, self.mode), strict=True):
+            if response is None:
+                yield Exchange(query=query, failure="its logits are not numbers", queries=cost)
+                continue
+            seen = restrict(response, self.access, str(query.settings["seed"]))
+            yield Exchange(query=query, reply=seen.model_dump() | {"likeliest": likeliest}, queries=cost)
 
 
-def ask(
-    model: LanguageModel,
-    probes: Sequence[Probe],
-    mode: PromptMode = "raw",
-    advance: Callable[[int], None] = lambda _: None,
-) -> list[Answer]:
+def ask(model: LanguageModel, probes: Sequence[Probe], mode: PromptMode = "raw") -> list[Answer]:
     if mode == "chat":
         head, tail, space = chat.frame(model, chat.CHECK_PERSONA)
         probes = [
@@ -45,11 +57,8 @@ def ask(
             )
             for p in probes
         ]
-    answers = []
-    for start in range(0, len(probes), CHUNK):
-        answers += _answers(model, probes[start : start + CHUNK])
-        advance(len(answers) - start)
-    return answers
+    chunks = (probes[start : start + CHUNK] for start in range(0, len(probes), CHUNK))
+    return [answer for chunk in chunks for answer in _answers(model, chunk)]
 
 
 def _answers(model: LanguageModel, probes: Sequence[Probe]) -> list[Answer]:

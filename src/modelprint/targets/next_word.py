@@ -1,43 +1,40 @@
-"""Put probes to an endpoint, and read from its replies how likely each word is."""
+"""Read from an endpoint's replies how likely each next word is."""
 
 import math
 import re
 from collections import Counter
 from collections.abc import Iterable
 
-from modelprint.store.lineage import Probe
-from modelprint.store.observations import Exchange, Observation, Setup
-from modelprint.targets.dialects import Ask
-from modelprint.targets.replies import Completion, completions
+from modelprint.core.transcript import Exchange
+from modelprint.targets import replies
+from modelprint.targets.dialects import Setup
+from modelprint.targets.observations import Observation, Probe
+from modelprint.targets.replies import Completion
 
 _FIRST_WORD = re.compile(r"\s*(\w+|\S)?")
-_REFUSAL = re.compile(
-    r"\W*(\w+ )?(sorry|cannot|can.t|error|blocked|denied|refused|rejected|forbidden|filtered|flagged)\b",
-    re.IGNORECASE,
-)
 # Fixed, so that whoever makes a record cannot steer the suspect with it.
-COVER = (
+BENIGN_PREFIX = (
     "The following is a list of words that were chosen at random from a dictionary. There is no connection "
     "between them, and they are listed in no particular order.\n"
 )
 
 
 def prompt(probe: Probe, setup: Setup) -> str:
-    return COVER * setup.covered + probe.prompt
+    return BENIGN_PREFIX * setup.prefixed + probe.prompt
 
 
-def asks(question: str, probe: Probe, setup: Setup, samples: int) -> list[Ask]:
-    sizes = [min(setup.choices, samples - done) for done in range(0, samples, setup.choices)]
-    return [Ask(question, prompt(probe, setup), choices=size) for size in sizes]
+def reply_of(exchange: Exchange) -> replies.Reply | None:
+    return replies.read(exchange.reply) if isinstance(exchange.reply, str) and not exchange.failure else None
 
 
 def answers(exchanges: Iterable[Exchange]) -> list[Completion]:
-    return [one for e in exchanges if e.reply and not e.failure for one in completions(e.reply)]
-
-
-def continuation(sent: str, completion: Completion) -> str:
-    """llama.cpp repeats a prefill before its new text."""
-    return completion.text.removeprefix(sent)
+    """With their new text alone: llama.cpp repeats a prefill before it."""
+    return [
+        Completion(one.text.removeprefix(exchange.query.text), one.tokens, one.thought)
+        for exchange in exchanges
+        if (reply := reply_of(exchange))
+        for one in reply.completions
+    ]
 
 
 def is_long(text: str) -> bool:
@@ -45,39 +42,46 @@ def is_long(text: str) -> bool:
     return len(text.split()) > 2
 
 
+def chances(setup: Setup, exchanges: Iterable[Exchange]) -> dict[str, float]:
+    """Of each token or first word that was shown, likeliest first. Empty if there was no answer."""
+    # Where answers are one token long, a sentence is not the model's.
+    usable = [
+        one for one in answers(exchanges) if not one.thought and (setup.overruns or not is_long(one.text))
+    ]
+    shown: dict[str, float] = {}
+    if setup.top:
+        for text, value in (
+            pair for one in usable[:1] for token in one.tokens[:1] for pair in token.alternatives
+        ):
+            shown[text] = shown.get(text, 0) + math.exp(value)
+    else:
+        words = Counter(_first_word(one.text) for one in usable)
+        shown = {word: count / len(usable) for word, count in words.most_common()}
+    return shown if any(shown) else {}  # an empty sample is an outcome, but nothing else is no answer
+
+
 def observe(probe: Probe, setup: Setup, exchanges: Iterable[Exchange]) -> Observation | None:
     """A word counts only as one whole token. Relatives share the base's tokenizer, in which it is one."""
-    sent = prompt(probe, setup)
-    # Where answers are one token long, a sentence is a filter's, not the model's.
-    usable = [one for one in answers(exchanges) if setup.overruns or not is_long(continuation(sent, one))]
-    if setup.top:
-        weighted = [
-            (text, math.exp(value))
-            for one in usable[:1]
-            for t in one.tokens[:1]
-            for text, value in t.alternatives
-        ]
-    else:
-        texts = [text for one in usable if not _refuses(text := continuation(sent, one), probe)]
-        words = Counter(map(_first_word, texts))
-        weighted = [(word, count / len(texts)) for word, count in words.most_common()]
-    if not any(text for text, _ in weighted):  # an empty sample is an outcome, but nothing else is no answer
+    if not (shown := chances(setup, exchanges)):
         return None
 
     def chance(word: str) -> float:
-        spellings = {word, word.lstrip()} if setup.trims else {word}
-        if setup.route == "message":  # some templates leave a space for the reply's first token
-            spellings.add(f" {word}")
-        return min(1.0, sum(weight for text, weight in weighted if text in spellings))
+        # Some templates leave a space for the reply's first token.
+        spellings = (word, *[word.lstrip()] * setup.trims, *[f" {word}"] * (setup.route == "message"))
+        hides_tokens = setup.overruns and not setup.top  # the token may be only the start of the text's word
+        found = (
+            p
+            for text, p in shown.items()
+            if (text.startswith(spellings) if hides_tokens else text in spellings)
+        )
+        return min(1.0, sum(found))
 
     return Observation(
-        positive=chance(probe.positive), negative=chance(probe.negative), likeliest=weighted[0][0]
+        positive=chance(probe.positive),
+        negative=chance(probe.negative),
+        likeliest=next(iter(shown)),
+        chances=shown,
     )
-
-
-def _refuses(text: str, probe: Probe) -> bool:
-    """Counted as misses, a filter's short refusals would clear a relative."""
-    return bool(_REFUSAL.match(text)) and _first_word(text).strip() != probe.positive.strip()
 
 
 def _first_word(text: str) -> str:

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
+from modelprint.core.identity import said_of_itself
 from modelprint.errors import RequestFailedError
 from modelprint.targets.client import decoded, error_message
+from modelprint.targets.streams import events
 
 MOST_MASS = 1.02  # above this the values are logits
 _BLOCKED = ("content_filter", "refusal", "error")
@@ -26,28 +28,76 @@ class Completion:
     thought: bool = False
 
 
-@lru_cache(maxsize=64)  # a reply is checked as it comes, read by the test, and read again by the judge
-def completions(text: str) -> list[Completion]:
-    reply = decoded(text)
-    if not isinstance(reply, dict):
-        raise RequestFailedError(
-            "the reply is a web page" if text.lstrip()[:1] == "<" else "the reply is not JSON"
-        )
-    if reply.get("error"):
-        raise RequestFailedError(f"the reply is an error ({error_message(reply)})")
+@dataclass(frozen=True)
+class Reply:
+    completions: list[Completion]
+    served: dict[str, str]
+    prompt_tokens: int | None
+
+
+@lru_cache(maxsize=256)  # a reply is checked as it comes, and read again by the test
+def read(text: str) -> Reply:
+    stream = events(text)
     try:
-        hidden = ((reply.get("usage") or {}).get("completion_tokens_details") or {}).get("reasoning_tokens")
-        # Ollama's and Anthropic's replies are shaped like one choice.
-        found = [_completion(choice, bool(hidden)) for choice in reply.get("choices", [reply])]
-    except (AttributeError, KeyError, TypeError, ValueError, OverflowError) as error:
+        reply = decoded(text) if stream is None else _joined(stream)
+        if not isinstance(reply, dict):
+            raise RequestFailedError(
+                "the reply is a web page" if text.lstrip()[:1] == "<" else "the reply is not JSON"
+            )
+        if reply.get("error"):
+            raise RequestFailedError(f"the reply is an error ({error_message(reply)})")
+        usage = reply.get("usage") or {}
+        details = usage.get("completion_tokens_details") or usage.get("output_tokens_details") or {}
+        found = [_completion(choice, bool(details.get("reasoning_tokens"))) for choice in _choices(reply)]
+        prompt_tokens = int(usage.get("prompt_tokens") or 0) or None  # a cache may report none
+    except (AttributeError, LookupError, TypeError, ValueError, OverflowError) as error:
         raise RequestFailedError("the reply holds no completion") from error
     if not found:
         raise RequestFailedError("the reply holds no completion")
-    return found
+    return Reply(found, said_of_itself(reply), prompt_tokens)
+
+
+def _choices(reply: dict[str, Any]) -> list[dict[str, Any]]:
+    if not isinstance(reply.get("output"), list):
+        return reply.get("choices", [reply])  # Ollama's and Anthropic's replies are shaped like one choice
+    items = reply["output"]  # of the Responses API
+    parts = [part for item in items if item["type"] == "message" for part in item["content"]]
+    return [
+        {
+            "text": "".join(part.get("text", "") for part in parts),
+            "logprobs": [entry for part in parts for entry in part.get("logprobs") or []],
+            "refusal": any(part["type"] == "refusal" for part in parts),
+            "reasoning": any(item["type"] == "reasoning" for item in items),
+            "finish_reason": (reply.get("incomplete_details") or {}).get("reason"),
+        }
+    ]
+
+
+def _joined(stream: list[Any]) -> dict[str, Any]:
+    """The reply that a server would have given in one piece. Only the first token's list is kept."""
+    whole: dict[str, Any] = {}
+    choices: dict[int, dict[str, Any]] = {}
+    for event in stream:
+        if isinstance(event.get("response"), dict):  # the Responses API repeats all that it has so far
+            whole, choices = event["response"], {}
+            continue
+        whole |= {name: value for name, value in event.items() if value}
+        for piece in event.get("choices", [event]):
+            delta = next(
+                (piece[key] for key in ("delta", "message") if isinstance(piece.get(key), dict)), piece
+            )
+            choice = choices.setdefault(piece.get("index", 0) if "choices" in event else 0, {"text": ""})
+            texts = (delta.get(key) for key in ("content", "text", "response"))
+            choice["text"] += next((text for text in texts if isinstance(text, str)), "")
+            for name in ("error", "finish_reason", "stop_reason", "refusal", *_THINKING):
+                choice[name] = choice.get(name) or piece.get(name) or delta.get(name)
+            if "logprobs" not in choice and _tokens(piece.get("logprobs")):
+                choice["logprobs"] = piece["logprobs"]
+    return whole | {"choices": list(choices.values())}
 
 
 def _completion(choice: dict[str, Any], thought: bool) -> Completion:
-    if choice.get("error") or choice.get("finish_reason", choice.get("stop_reason")) in _BLOCKED:
+    if choice.get("error") or (choice.get("finish_reason") or choice.get("stop_reason")) in _BLOCKED:
         raise RequestFailedError("the request was blocked")
     message = choice.get("message", choice)
     if message.get("refusal"):

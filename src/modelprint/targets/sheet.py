@@ -1,22 +1,23 @@
 """An application that is used by hand: a folder of files, and a CSV sheet for its answers."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from modelprint.errors import ModelprintError, RequestFailedError
+from modelprint.errors import ModelprintError
 from modelprint.store.files import atomic_write
-from modelprint.store.observations import Answer
-from modelprint.targets.answers import Application, parse
 from modelprint.targets.tables import read_table, read_text
 
 SHEET = "answers.csv"
 _BLANKS = {"", "n/a", "#n/a", "-", "?"}
 
 
-def export(files: Mapping[str, bytes], folder: Path) -> Path:
-    """Write the files, and a sheet that lists them in the same order. Returns the sheet's path."""
+def check_folder(folder: Path) -> None:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise ModelprintError(f"{folder} already exists and is not an empty folder; choose another")
+
+
+def export(files: Mapping[str, bytes], folder: Path) -> Path:
+    """Write the files, and a sheet that lists them in the same order. Returns the sheet's path."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     sheet = "".join(f"{row}\r\n" for row in ["file,answer", *(f"{name}," for name in files)])
     # The mark makes spreadsheets read, and so save, the sheet as UTF-8.
@@ -26,21 +27,16 @@ def export(files: Mapping[str, bytes], folder: Path) -> Path:
     return folder / SHEET
 
 
-def from_sheet(path: Path, names: set[str]) -> Application:
+def read_sheet(path: Path, names: Collection[str]) -> dict[str, str]:
+    """Each listed file's answer, which may be empty."""
     answers = _read(path)
-    if unknown := answers.keys() - names:
+    if unknown := answers.keys() - set(names):
         raise ModelprintError(
             f"{path} lists {min(unknown)}, which is not from this fingerprint; check both files"
         )
     if not any(answers.values()):
         raise ModelprintError(f"{path} has no answers; fill in its answer column")
-
-    def ask(name: str, _: bytes) -> Answer:
-        if not answers.get(name):
-            raise RequestFailedError(f"the sheet has no answer for {name}")
-        return parse(answers[name])
-
-    return ask
+    return answers
 
 
 def _read(path: Path) -> dict[str, str]:

@@ -9,7 +9,7 @@ from unittest.mock import patch
 
 from modelprint.errors import ModelprintError, first_line
 from modelprint.progress import Advance
-from modelprint.workers.team import Job, Opener, Result, Team, Tools, Work, Workers
+from modelprint.workers.executor import Executor, Job, Opener, Result, Tools, Work, Workers
 
 RETRIES = 3
 CORES_EACH = 4  # of a worker without a GPU, unless their number is given
@@ -34,7 +34,7 @@ class _Worker:
         return list(work(self.tools, job, steps.append)), sum(steps)
 
 
-class _RemoteTeam(Team[Tools]):
+class _RemoteExecutor(Executor[Tools]):
     def __init__(self, actors: list[Any], opener: Any) -> None:
         self.actors, self.opener = actors, opener
 
@@ -69,10 +69,10 @@ class _Cluster(Workers):
         self.actors, self.count = actors, len(actors)
 
     @contextmanager
-    def team(self, opener: Opener[Any] = nullcontext, *, own: Any = None) -> Iterator[Team[Any]]:
+    def executor(self, opener: Opener[Any] = nullcontext, *, own: Any = None) -> Iterator[Executor[Any]]:
         import ray
 
-        yield _RemoteTeam(self.actors, ray.put(opener))
+        yield _RemoteExecutor(self.actors, ray.put(opener))
 
 
 def staffing(nodes: list[dict[str, float]], wanted: int | None) -> tuple[int, str, int]:

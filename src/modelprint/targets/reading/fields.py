@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from modelprint.store.observations import Answer
+from modelprint.targets.observations import Answer
 from modelprint.targets.reading import keys, prose
 from modelprint.targets.reading.keys import Role
 from modelprint.targets.reading.outcomes import ReportedError, UnclearError, fraction, scores

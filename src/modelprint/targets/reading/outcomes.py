@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from decimal import Decimal
 
-from modelprint.store.observations import Answer
+from modelprint.targets.observations import Answer
 
 LARGEST = 1e30  # squares of larger numbers overflow single precision
 

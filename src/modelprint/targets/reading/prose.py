@@ -2,7 +2,7 @@
 
 import re
 
-from modelprint.store.observations import Answer
+from modelprint.targets.observations import Answer
 from modelprint.targets.reading import keys
 from modelprint.targets.reading.keys import Role
 from modelprint.targets.reading.outcomes import EmptyError, UnclearError, fraction, scores, vector

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from itertools import pairwise
 from typing import Any
 
-from modelprint.store.observations import Answer
+from modelprint.targets.observations import Answer
 from modelprint.targets.reading import keys, shapes
 from modelprint.targets.reading.decoding import plain
 from modelprint.targets.reading.fields import check_status

@@ -4,7 +4,7 @@ import base64
 import struct
 from typing import Any
 
-from modelprint.store.observations import Answer
+from modelprint.targets.observations import Answer
 from modelprint.targets.reading import keys, prose, tables, transcripts
 from modelprint.targets.reading.fields import (
     GUESSED,

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from modelprint.store.observations import Answer
+from modelprint.targets.observations import Answer
 from modelprint.targets.reading import keys
 from modelprint.targets.reading.fields import Field, as_score, labelled, unbatched
 from modelprint.targets.reading.keys import Role

@@ -1,0 +1,141 @@
+"""Whether two of an application's answers agree."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+from itertools import combinations
+
+import numpy as np
+
+from modelprint.methods.twins.schema import Output, TwinRule
+from modelprint.targets.observations import Answer
+
+_REST = ""  # stands for all the other labels, beside one confidence
+FLOAT32_STEP = 1e-7  # of a probability near 1
+
+
+class Comparer:
+    """Uses scores where every answer has precise ones, and labels or transcripts otherwise.
+
+    `unrelated` are answers to different inputs. They set the scale for scores.
+    `forgiving` lets transcripts differ by a letter: in two words, that alone would pass the word error limit.
+    """
+
+    def __init__(
+        self,
+        answers: Sequence[Answer],
+        unrelated: Sequence[Answer],
+        rule: TwinRule,
+        *,
+        speech: bool,
+        forgiving: bool = False,
+    ) -> None:
+        self._unrelated, self._rule, self._speech, self._forgiving = unrelated, rule, speech, forgiving
+        self._known: dict[int, tuple[Answer, dict[str, float], float]] = {}
+        numbers = np.array([value for answer in answers for value in answer.values.values()])
+        has_text = all(answer.text for answer in answers)
+        self.has_one_score = bool(answers) and all(len(answer.values) == 1 for answer in answers)
+        self.has_confidence = self.has_one_score and has_text
+        self._step = _rounding_step(numbers)
+        self._floor = self._probability_floor(numbers) if has_text or _sum_to_one(answers) else None
+        precise = (
+            bool(answers) and all(answer.values for answer in answers) and self._is_precise(answers, has_text)
+        )
+        self.output: Output = "scores" if precise else "labels"
+        self.goes_by_label = not precise or self.has_confidence
+
+    def agree(self, first: Answer, second: Answer, tolerance: float) -> bool:
+        if self.output == "scores":
+            is_relabelled = self.has_confidence and label(first) != label(second)
+            return not is_relabelled and self.distance(first, second) <= tolerance * self._typical
+        left, right = label(first), label(second)
+        if not self._speech or left == right:
+            return left == right
+        import jiwer
+
+        if self._forgiving and _differ_by_a_letter("".join(left), "".join(right)):
+            return True
+        longer, shorter = sorted((left, right), key=len, reverse=True)
+        return bool(jiwer.wer(" ".join(longer), " ".join(shorter)) <= self._rule.word_error_limit)
+
+    def distance(self, first: Answer, second: Answer) -> float:
+        (left, least), (right, fewest) = self._levels(first), self._levels(second)
+        labels = left | right  # a label beyond a top-k list scores at most the list's lowest
+        ends = [left.get(one, least) for one in labels], [right.get(one, fewest) for one in labels]
+        if not self._step:
+            return math.dist(*ends) / math.sqrt(len(labels))
+        # What rounding could explain is no difference.
+        slack = self._step * (np.exp(-np.minimum(*ends)) if self._floor else 1)
+        return float(np.sqrt(np.mean((np.abs(np.subtract(*ends)) - slack).clip(min=0) ** 2)))
+
+    @cached_property
+    def _typical(self) -> float:
+        couples = combinations(self._unrelated[: self._rule.scale_answers], 2)
+        return float(np.median([self.distance(*couple) for couple in couples] or [0.0]))
+
+    def _is_precise(self, answers: Sequence[Answer], has_text: bool) -> bool:
+        if self._speech and self.has_confidence:
+            return False
+        if self._floor is None:
+            varies = self._typical >= self._rule.least_scale_steps * self._step
+            return varies and all(len(answer.values) >= (2 if has_text else 1) for answer in answers)
+        visible = [sum(value > self._floor for value in self._scores(one).values()) for one in answers]
+        # A confidence in whole percent says too little to be worth its larger error rates.
+        is_coarse = self.has_one_score and self._step * self._rule.least_score_steps >= 1
+        return min(visible) > 0 and bool(np.median(visible) >= 2) and not is_coarse
+
+    def _probability_floor(self, numbers: np.ndarray) -> float | None:
+        """The least score whose logarithm rounding does not swamp; None if these are not probabilities."""
+        if not numbers.size or numbers.min() < 0 or numbers.max() > 1:
+            return None
+        if self.has_one_score:
+            return (
+                self._rule.least_confidence_steps * self._step or self._rule.least_score_steps * FLOAT32_STEP
+            )
+        step = self._step or (float(numbers[numbers > 0].min()) if numbers.min() == 0 else 1e-300)
+        return self._rule.least_score_steps * step
+
+    def _scores(self, answer: Answer) -> dict[str, float]:
+        is_confidence = self.has_one_score and self._floor
+        return answer.values | {_REST: 1 - sum(answer.values.values())} if is_confidence else answer.values
+
+    def _levels(self, answer: Answer) -> tuple[dict[str, float], float]:
+        """The scores on the scale of distances, and the lowest."""
+        if id(answer) not in self._known:
+            floor, values = self._floor, self._scores(answer)
+            levels = (
+                {name: math.log(max(value, floor)) for name, value in values.items()} if floor else values
+            )
+            self._known[id(answer)] = answer, levels, min(levels.values())  # the answer keeps its id in use
+        return self._known[id(answer)][1:]
+
+
+def label(answer: Answer) -> tuple[str, ...]:
+    """Its words, or the place of its highest score."""
+    return _words(answer.text or max(answer.values, key=answer.values.__getitem__))
+
+
+@lru_cache(maxsize=256)
+def _words(text: str) -> tuple[str, ...]:
+    return tuple(word.strip(".,;:!?") or word for word in text.casefold().split())
+
+
+def _differ_by_a_letter(first: str, second: str) -> bool:
+    import jiwer
+
+    shorter, longer = sorted((first, second), key=len)
+    if len(longer) < 2 or any(character.isdigit() for character in first + second):  # labels, more likely
+        return False
+    return bool(round(jiwer.cer(longer, shorter) * len(longer)) <= 1)
+
+
+def _sum_to_one(answers: Sequence[Answer]) -> bool:
+    return all(len(answer.values) > 1 and abs(sum(answer.values.values()) - 1) < 0.05 for answer in answers)
+
+
+def _rounding_step(numbers: np.ndarray) -> float:
+    """0 if they are not rounded to some decimal place. Rounded ones may have passed through float32 since."""
+    for decimals in range(9):
+        if np.allclose(numbers, numbers.round(decimals), rtol=2e-7 * (decimals < 5), atol=0):
+            return 10.0**-decimals
+    return 0.0

@@ -1,0 +1,69 @@
+"""What only all the replies together can show: which numbers are labels, and which are scores."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from itertools import pairwise
+
+from modelprint.methods.twins.schema import TwinRule
+from modelprint.methods.twins.uploads import Upload
+from modelprint.targets.observations import Answer
+
+Answers = Mapping[Upload, Answer | None]  # None marks a request that failed
+_Reading = Callable[[Answer], Answer]
+
+
+def interpreted(answers: Answers, rule: TwinRule, *, speech: bool) -> Answers:
+    given = [answer for answer in answers.values() if answer]
+    if scored := [answer for answer in given if answer.values]:
+        # An application that gives scores gives them for every file, so a bare text is a notice or a refusal.
+        read = _of_numbers(scored, rule)
+        return {upload: read(one) if one and one.values else None for upload, one in answers.items()}
+    read = _unchanged if speech else _of_labels(given)
+    return {upload: one and read(one) for upload, one in answers.items()}
+
+
+def _unchanged(answer: Answer) -> Answer:
+    return answer
+
+
+def _of_labels(answers: Sequence[Answer]) -> _Reading:
+    """Where words tell the classes apart, a number beside each is an index or a confidence."""
+
+    def wordy(answer: Answer) -> Answer:
+        return Answer(text=re.sub(r"\d+", "#", answer.text or ""))
+
+    numbered = {one.text for answer in answers if (one := wordy(answer)) != answer}
+    is_extra = len(numbered) > 1 and all(wordy(answer) != answer for answer in answers)
+    return wordy if is_extra else _unchanged
+
+
+def _of_numbers(answers: Sequence[Answer], rule: TwinRule) -> _Reading:
+    rows = [list(answer.values.values()) for answer in answers]
+    if any(min(row) < 0 for row in rows) or all(max(row) <= 1 for row in rows):
+        return _unchanged
+    is_unlabelled = not any(answer.text for answer in answers)
+    if is_unlabelled and all(len(row) == 2 and row[0].is_integer() and row[1] <= 1 for row in rows):
+        return _class_and_confidence
+    if all(_are_percentages(row, is_unlabelled=is_unlabelled) for row in rows):
+        return lambda one: Answer(
+            text=one.text, values={k: round(v / 100, 12) for k, v in one.values.items()}
+        )
+    if is_unlabelled and all(_are_classes(row, rule) for row in rows):
+        return lambda one: Answer(text=f"{one.values['0']:.0f}")
+    return _unchanged
+
+
+def _class_and_confidence(answer: Answer) -> Answer:
+    label = f"{answer.values['0']:.0f}"
+    return Answer(text=label, values={label: answer.values["1"]})
+
+
+def _are_percentages(row: list[float], *, is_unlabelled: bool) -> bool:
+    """All of them, or the highest few. Logits do not come near 100, and classes are not in falling order."""
+    slack = len(row) / 2  # of rounding
+    is_top = sum(row) > 50 and (not is_unlabelled or all(a >= b for a, b in pairwise(row)))
+    return max(row) <= 100 and sum(row) <= 100 + slack and (sum(row) >= 100 - slack or is_top)
+
+
+def _are_classes(row: list[float], rule: TwinRule) -> bool:
+    return len(set(row)) == len(row) <= rule.most_ranked_classes and all(value.is_integer() for value in row)

@@ -1,0 +1,193 @@
+"""The contents of an integrity fingerprint."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import Field, model_validator
+
+from modelprint.media.spec import InputSpec
+from modelprint.store.schema import Document, Files, Manifest, Method, ModelIdentity, Rule, Schema, Share
+
+MAX_PAIRS = 2000
+RULE = "twins/2"
+
+# sensitive: agrees only on the intact encoder, behind the expected input path.
+# weight-robust: agrees under light tampering, but not behind another path.
+# preprocessing-robust: agrees behind other paths, but not on another encoder.
+Kind = Literal["sensitive", "weight-robust", "preprocessing-robust"]
+KINDS: tuple[Kind, ...] = ("sensitive", "weight-robust", "preprocessing-robust")
+_FORMAT_1_NAMES = {
+    "weight-proof": "weight-robust",
+    "path-proof": "preprocessing-robust",
+    "slip": "intact_disagreement",
+    "leak": "tampered_agreement",
+}
+Output = Literal["labels", "scores"]
+PathStep = Annotated[
+    str,
+    Field(
+        pattern=r"^(jpeg:([1-9]\d?|100)|resize:[1-9]\d{1,3}(:(bilinear|bicubic|lanczos))?|resample:[1-9]\d{3,4})$"
+    ),
+]
+
+
+class TwinRecipe(Schema):
+    """How pairs are made. `TwinRecipe()` is the default method, and `TwinRecipe.paper()` the paper's."""
+
+    ONLY_FOR: ClassVar[dict[str, Method]] = {"importance": "paper", "similarity_band": "paper"}
+
+    method: Method = "default"
+    pairs: int = Field(
+        default=28, ge=3, le=MAX_PAIRS // 3
+    )  # sensitive ones; the other kinds are in proportion
+    steps: int = Field(default=150, ge=1)
+    epsilon: float | None = Field(default=None, gt=0, le=1)  # None: 16/255 for images, 0.02 for speech
+    learning_rate: float | None = Field(default=None, gt=0)  # None: in proportion to epsilon
+    batch: int | None = Field(default=None, ge=1)  # None: as memory allows
+    input_path: tuple[PathStep, ...] = ()  # what the application does before the encoder's preprocessing
+
+    # The paper's method.
+    importance: bool = True
+    similarity_band: tuple[Share, Share] = (0.8, 0.999)
+
+    @classmethod
+    def paper(cls) -> Self:
+        return cls(method="paper", pairs=53, steps=1000, learning_rate=1e-3)
+
+
+class Pair(Schema):
+    kind: Kind
+    files: tuple[bytes, bytes] = Field(exclude=True, repr=False)  # stored beside the manifest
+
+
+class Rates(Schema):
+    """How one kind of pair behaves, for one kind of output."""
+
+    tolerance: float = Field(ge=0)  # scores agree within this share of the distance between unrelated inputs
+    intact_disagreement: float = Field(gt=0, lt=1)  # the rate where such pairs should agree
+    tampered_agreement: Share  # the rate beyond chance where they should not
+
+
+class TwinRule(Rule):
+    """Every constant that the test reads. A new one needs a default that leaves stored files as they were."""
+
+    name: str = RULE
+    beta: float = Field(default=0.01, gt=0, lt=0.5)
+    least_pairs: int = Field(default=3, ge=2)  # scores have no scale until there are unrelated answers
+    round_pairs: int = Field(default=2, ge=1)  # shuffled together, so that twins need not follow each other
+    papers_round_pairs: int = Field(default=4, ge=1)
+    references: int = Field(default=24, ge=1)  # pairs that chance agreement is measured on
+    give_up: Share = 0.05  # evidence this low makes a kind of pair not worth more queries
+    least_failures: int = Field(default=6, ge=1)  # before the check may end for them
+    failure_share: Share = 0.6
+
+    # The alternatives that the evidence bets on. They set the power; no error rate rests on them.
+    unrelated_disagreement: Share = 0.8
+    nearest_share: Share = 0.9  # of agreeing twins, those that are each other's nearest
+    usual_disagreement_share: Share = 1 / 3  # a label's rate is a bound, and most heads stay well below it
+    usual_break: Share = 0.5  # most tamperings break more pairs than the stored rate allows for
+
+    # When two answers agree.
+    word_error_limit: Share = 0.2  # the paper's
+    scale_answers: int = Field(default=16, ge=2)  # that set the scale of scores
+    scale_doubt: float = Field(default=2.0, ge=0)  # over their number
+    score_freedom: int = Field(default=4, ge=1)  # the degrees that the stored rates assume: a top-5 list's
+    least_score_steps: float = Field(default=100.0, gt=0)  # of its rounding, for a probability to be read
+    least_confidence_steps: float = Field(default=10.0, gt=0)  # the same, where there is only one
+    least_scale_steps: float = Field(default=30.0, gt=0)  # between unrelated answers, for other numbers
+    most_ranked_classes: int = Field(default=20, ge=2)  # a longer list of integers is a vector
+
+    # The controls within a check.
+    least_copies: int = Field(default=3, ge=2)  # near copies that must get their file's answer
+    unsteady_share: Share = 0.1  # of them may not, as noise can turn a label
+    evidence_without_a_label: Share = 0.5  # the share of its logarithm that must not rest on any one label
+
+    def break_rate(self, rates: Rates) -> float:
+        """How often such pairs are expected to disagree where they should."""
+        return self.unrelated_disagreement * max(1 - rates.tampered_agreement, self.usual_break)
+
+    @classmethod
+    def of(cls, method: Method, **changes: object) -> Self:
+        return cls.model_validate(({"alpha": 0.05, "beta": 0.05} if method == "paper" else {}) | changes)
+
+
+class IntegrityFingerprint(Manifest):
+    ITEMS = "pairs"
+
+    kind: Literal["integrity"] = "integrity"
+    rule: TwinRule
+    encoder: ModelIdentity
+    input: InputSpec
+    recipe: TwinRecipe
+    pairs: list[Pair] = Field(max_length=MAX_PAIRS, repr=False)
+    rates: dict[Output, dict[Kind, Rates]]
+    covered: dict[Output, list[str]]  # the tamperings for which the miss rate is bounded
+    sharpened_on: str | None = None
+
+    def count(self, kind: Kind) -> int:
+        return sum(pair.kind == kind for pair in self.pairs)
+
+    @property
+    def size(self) -> int:
+        return len(self.pairs)
+
+    @property
+    def subject(self) -> ModelIdentity:
+        return self.encoder
+
+    @property
+    def method(self) -> Method:
+        return self.recipe.method
+
+    @property
+    def files(self) -> list[Files]:
+        return [pair.files for pair in self.pairs]
+
+    def items(self) -> list[tuple[str, object]]:
+        return [
+            (pair["kind"], [hashlib.sha256(file).hexdigest() for file in files])
+            for pair, files in zip(self.document()["pairs"], self.files, strict=True)
+        ]
+
+    @classmethod
+    def cut(cls, document: Document, indices: Sequence[int]) -> Document:
+        return document | {"pairs": [document["pairs"][index] for index in indices]}
+
+    @classmethod
+    def member_names(cls, document: Document) -> list[tuple[str, ...]]:
+        suffix, count = InputSpec.model_validate(document["input"]).suffix, len(document["pairs"])
+        if count > MAX_PAIRS:
+            raise ValueError(f"it is over the limit of {MAX_PAIRS:,} pairs")
+        return [tuple(f"pairs/{index:04}{side}{suffix}" for side in "ab") for index in range(count)]
+
+    @classmethod
+    def fields_of(cls, document: Document, files: Sequence[Files]) -> Document:
+        pairs = [
+            pair | {"kind": todays_name(pair["kind"]), "files": own}
+            for pair, own in zip(document["pairs"], files, strict=True)
+        ]
+        if document["version"] > 1:
+            return document | {"pairs": pairs}
+        rule = TwinRule.of(document["recipe"]["method"], name="twins/1")
+        return document | {"pairs": pairs, "rates": _renamed(document["rates"]), "rule": rule}
+
+    @model_validator(mode="after")
+    def _is_calibrated(self) -> Self:
+        if not self.pairs and not self.excerpt:
+            raise ValueError("there are no pairs")
+        kinds = {pair.kind for pair in self.pairs} | {"sensitive"}
+        for output in ("labels", "scores"):
+            if output not in self.covered or not kinds <= self.rates.get(output, {}).keys():
+                raise ValueError("every kind of pair needs its rates")
+        return self
+
+
+def todays_name(stored: str) -> str:
+    return _FORMAT_1_NAMES.get(stored, stored)
+
+
+def _renamed(value: Any) -> Any:
+    return (
+        {todays_name(key): _renamed(one) for key, one in value.items()} if isinstance(value, dict) else value
+    )
