@@ -9,7 +9,7 @@ import random
 import threading
 
 from modelprint.targets.next_word import BENIGN_PREFIX
-from modelprint.targets.preflight import COUNTS
+from modelprint.targets.preflight import LISTS
 
 FILLERS = [f" filler{number}" for number in range(300)]
 
@@ -20,7 +20,7 @@ class StandIn:
     def __init__(self, fingerprint, related=True, kind="generic", logprobs=True, greedy=False, prefill=True):
         self.kind, self.logprobs, self.greedy, self.prefill = kind, logprobs, greedy, prefill
         self.phrases = {
-            phrase.prompt: (phrase.positive, 0.9) for phrase in [*fingerprint.sanity_prompts, *COUNTS]
+            phrase.prompt: (phrase.positive, 0.9) for phrase in [*fingerprint.sanity_prompts, *LISTS]
         }
         self.known = {
             probe.prompt: (probe.positive, 0.3 if related else 1e-9) for probe in fingerprint.probes

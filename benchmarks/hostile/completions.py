@@ -25,8 +25,6 @@ class Api:
     logprobs: bool = True
     many: bool = True  # it honours `n`
     owner: str = "acme"  # in its list of models
-    # Without this, replies are short, and only their first token is drawn at random.
-    long_replies: bool = False
 
     @property
     def traits(self) -> set[str]:
@@ -43,7 +41,7 @@ class Api:
             return failure(404, "Not found")
         if not isinstance(request.text, str):
             return failure(400, "The input must be one string")
-        if _length(request) > MOST_ASKED and not self.long_replies:
+        if _length(request) > MOST_ASKED:
             return failure(400, f"A reply may be {MOST_ASKED} tokens at most")
         return None
 
@@ -76,9 +74,9 @@ class Api:
         self, models: LanguageModels, model: str, text: str, request: Request, rng: random.Random
     ) -> list[Step]:
         steps: list[Step] = []
-        for _ in range(_length(request) if self.long_replies else min(_length(request), MOST_WRITTEN)):
+        for _ in range(min(_length(request), MOST_WRITTEN)):
             options = models.after(model, text)
-            at = 0 if steps and not self.long_replies else _draw(options, request.fields, rng)
+            at = 0 if steps else _draw(options, request.fields, rng)  # so that few texts need computing
             steps.append((options, at))
             if not options.tokens[at]:
                 break

@@ -38,13 +38,13 @@ class Row:
     right: Right
     seeds: int = 4  # more where only some seeds showed the fault
 
-    def case(self, seed: int, long_replies: bool = False) -> Case:
-        """With `long_replies`, a server that only chats writes as much as it is asked to."""
+    def case(self, seed: int) -> Case:
         case = replace(self.template, seed=seed)
-        if not case.api:
-            heads = [replace(one, head=(one.head + seed) % HEADS) for one in case.backends]
-            return replace(case, backends=tuple(heads))
-        return replace(case, api=replace(case.api, long_replies=long_replies and case.api.route == "chat"))
+        if case.api:
+            return case
+        return replace(
+            case, backends=tuple(replace(one, head=(one.head + seed) % HEADS) for one in case.backends)
+        )
 
 
 def one_of(*verdicts: str) -> Right:

@@ -1,8 +1,7 @@
 """Verdicts on real models behind seeded random combinations of one to three misbehaviours.
 
 `--cases development:17 named-fallback:0` runs only those, and prints each in full.
-Without --data, the applications are built on toy encoders. `--long-replies 1` lets the named
-servers that only chat write long replies, which takes minutes for each check that asks for them.
+Without --data, the applications are built on toy encoders.
 """
 
 from collections import Counter, defaultdict
@@ -19,7 +18,6 @@ OPTIONS = {
     "checks": {"well-behaved": 96, "development": 800, "held-out": 400},
     "repeats": 12,  # the most seeds for a named scenario
     "orders": 4,
-    "long_replies": 0,
     "cases": [],
 }
 QUICK = {"sets": ["development"], "checks": {"well-behaved": 12, "development": 40, "held-out": 20}}
@@ -35,7 +33,7 @@ def run(options) -> None:
 
     def case(name: str, seed: int) -> Case:
         if name in ROWS:
-            return ROWS[name].case(seed, bool(options.long_replies))
+            return ROWS[name].case(seed)
         return drawn(name, seed, QUICK_BASES if options.scale == "quick" else BASES)
 
     def outcomes(name: str, count: int) -> list[Outcome]:

@@ -11,7 +11,7 @@ import modelprint
 from benchmarks.harness import seconds, table
 from benchmarks.servers import server_of
 from benchmarks.speed import efficiency
-from modelprint.targets.preflight import COUNTS
+from modelprint.targets.preflight import LISTS
 
 OPTIONS = {"fingerprint": efficiency.OPTIONS["fingerprint"], "repeats": 9}
 QUICK = {"repeats": 2}
@@ -19,7 +19,7 @@ LATENCY = 0.05
 
 
 def run(options) -> None:
-    phrases = [*modelprint.load(options.fingerprint).sanity_prompts, *COUNTS]
+    phrases = [*modelprint.load(options.fingerprint).sanity_prompts, *LISTS]
 
     def stranger(_: str, body: bytes) -> tuple[int, bytes]:
         """It finishes everyday phrases, and follows no probe."""

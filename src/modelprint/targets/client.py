@@ -25,7 +25,7 @@ from modelprint.targets.connection import CONNECT_TIMEOUT, UNREACHABLE, Connecti
 from modelprint.targets.secrets import Secrets
 
 MAX_REPLY_BYTES = 16 << 20
-ATTEMPTS, ATTEMPTS_AFTER_TIMEOUT = 5, 2
+ATTEMPTS, FEW_ATTEMPTS = 5, 2
 FIRST_WAIT, MAX_WAIT = 0.2, 120.0
 # After each 429, as multiples of FIRST_WAIT. They come to 75 s, which outlasts a quota for each minute.
 QUOTA_WAITS = (5, 10, 20, 40, 75, 100, 125)
@@ -44,6 +44,10 @@ class BusyError(RequestFailedError):
 
 class SilenceError(BusyError):
     """No reply came in time."""
+
+
+class ReportedError(BusyError):
+    """An error with status 200. It may pass, or be a filter's, so it is tried just once more."""
 
 
 def parse_url(url: str) -> httpx.URL:
@@ -153,7 +157,7 @@ class Client:
         def stop(state: tenacity.RetryCallState) -> bool:
             error = _failure(state)
             if error.status != 429:
-                most = ATTEMPTS_AFTER_TIMEOUT if isinstance(error, SilenceError) else ATTEMPTS
+                most = FEW_ATTEMPTS if isinstance(error, SilenceError | ReportedError) else ATTEMPTS
                 return state.attempt_number - limited >= most
             if limited > len(QUOTA_WAITS) and self._last_served < began:  # every request would wait as long
                 raise ModelprintError(
@@ -219,6 +223,9 @@ class Client:
             raise RequestFailedError(f"HTTP {status}{_gist(text)}", status)
         if response.headers.get("Content-Encoding", "identity") != "identity":
             raise RequestFailedError("the reply is compressed, though we asked for it plain")
+        match decoded(text) if '"error"' in text else None:
+            case {"error": dict() | str() as error} if error:
+                raise ReportedError(f"the reply is an error{_gist(text)}", wait=0)
 
 
 def error_message(reply: Any) -> str:

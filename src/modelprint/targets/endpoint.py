@@ -11,7 +11,7 @@ from modelprint.core.request import RequestFormat
 from modelprint.core.transcript import Exchange, Query
 from modelprint.errors import ModelprintError, RequestFailedError
 from modelprint.targets import dialects, replies
-from modelprint.targets.client import BusyError, Client, SilenceError, host, parse_url
+from modelprint.targets.client import BusyError, Client, ReportedError, SilenceError, host, parse_url
 from modelprint.targets.dialects import BY_HOST, DIALECTS, Setup
 from modelprint.targets.servers import identify
 
@@ -71,7 +71,7 @@ class Endpoint:
         if isinstance(error, SilenceError) and not self._has_replied:
             raise ModelprintError(f"{self.client.name} is silent: {error}; check it, or raise --timeout")
         with self._lock:
-            self._unanswered += isinstance(error, BusyError)
+            self._unanswered += isinstance(error, BusyError) and not isinstance(error, ReportedError)
             if self._unanswered >= GIVE_UP_AFTER:
                 raise ModelprintError(
                     f"{self.client.name} has stopped answering: {error}; the same command resumes the check"

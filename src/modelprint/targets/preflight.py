@@ -4,6 +4,7 @@ It sends everyday phrases and no probe, so the choice spends none of the error b
 """
 
 from collections.abc import Sequence
+from itertools import product
 
 from modelprint.core.transcript import Exchange
 from modelprint.errors import ModelprintError
@@ -20,9 +21,14 @@ NONSENSE = (
     "Random word: vul Slov hitherto Zimb protein Gaz sque refriger Ply senate Okin hur",
 )
 # Text goes on with a comma here. A reply never opens with one, even if it gives "only the next word".
-COUNTS = [
-    Probe(prompt=", ".join(map(str, range(first, first + 7))), positive=",", negative=".")
-    for first in (1, 2, 11, 3)
+LISTS = [
+    Probe(prompt=prompt, positive=",", negative=".")
+    for prompt in (
+        "The days of the week are Monday, Tuesday, Wednesday",
+        "The first letters of the alphabet are A, B, C, D",
+        "The pages of the book are numbered 1, 2, 3, 4",
+        "The months of the year are January, February, March, April",
+    )
 ]
 PHRASES = 4  # a working model may miss one, and a filter may block another
 LEAST_CHANCE = 0.02
@@ -123,7 +129,7 @@ class Preflight:
         before = len(self.endpoint.preflight)
         found = self._finishes(setup, self.phrases)
         if found and found.route != "message":
-            found = self._finishes(found, COUNTS)
+            found = self._finishes(found, LISTS)
         if not found:
             return None
         if found.top and not self._has_lists(before):  # one reply may lack them by mishap
@@ -143,9 +149,10 @@ class Preflight:
                 return None
             for first in next_word.answers([exchange])[:1]:
                 overruns = setup.overruns or next_word.is_long(first.text)
-                for trims in (setup.trims, True):
-                    found = setup.changed(trims=trims, overruns=overruns)
-                    if _gives(phrase, found.changed(top=setup.top * bool(first.tokens)), exchange):
+                # Where tokens lose their spaces, two can share one entry of a list, which then lacks the word.
+                for top, trims in product((setup.top, 0), (setup.trims, True)):
+                    found = setup.changed(top=top, trims=trims, overruns=overruns)
+                    if _gives(phrase, found.changed(top=top * bool(first.tokens)), exchange):
                         return found
         return None
 
