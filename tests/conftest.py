@@ -28,9 +28,9 @@ def quick_collections():
 
 @pytest.fixture(scope="session")
 def folders(tmp_path_factory):
-    """Independent tiny models on disk: a base, a decoy, five controls and a stranger."""
+    """Independent tiny models on disk: a base, a decoy, five controls and one more."""
     root = tmp_path_factory.mktemp("models")
-    names = ["base", "decoy", "c1", "c2", "c3", "c4", "c5", "stranger"]
+    names = ["base", "decoy", "c1", "c2", "c3", "c4", "c5", "independent"]
     return {name: tiny.saved(tiny.pair(seed), root / name) for seed, name in enumerate(names)}
 
 

@@ -92,6 +92,6 @@ def run(options) -> None:
         )
 
     table(
-        ["Base", "Method", "Access", *RATES, "Above every stranger"],
+        ["Base", "Method", "Access", *RATES, "Above every independent model"],
         ([*names, *rates(found), unmatched(found)] for names, found in world.judge(cases, CHECKS).items()),
     )

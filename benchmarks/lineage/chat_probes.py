@@ -1,6 +1,6 @@
 """Fingerprints made with --chat, through a real llama-server that only chats, under hidden system prompts.
 
-Each Instruct model is the base in turn. The other is its stranger, and is absent from its panel.
+Each Instruct model is the base in turn. The other is independent of it, and is absent from its panel.
 """
 
 from collections import defaultdict
@@ -58,7 +58,7 @@ def run(options) -> None:
                 if own not in zoo.journal.entries:
                     zoo.journal.put(own, check(made[base], url, ACCESSES[shown]))
                 result = modelprint.LineageResult(**zoo.journal.entries[own])
-                found[base, shown, "its own" if size == base else "the stranger's"].append(result)
+                found[base, shown, "its own" if size == base else "the other's"].append(result)
 
     def row(results: list) -> list:
         closeness = [Outcome(None, result).closeness for result in results]

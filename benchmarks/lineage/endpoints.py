@@ -56,7 +56,7 @@ def run(options) -> None:
                 print(size, quantisation, test, base, *zoo.journal.entries[own].values(), flush=True)
     print()
     table(
-        ["Test", "Relatives found", "Strangers accused", "Strangers cleared", "Median queries", "Most"],
+        ["Test", "Relatives found", "Independent accused", "Independent cleared", "Median queries", "Most"],
         (
             [
                 test,

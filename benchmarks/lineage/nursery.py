@@ -22,7 +22,7 @@ from transformers import (
 from benchmarks.harness import built, needed
 from benchmarks.lineage import derivatives
 from benchmarks.lineage.world import Suspect
-from benchmarks.lineage.zoo import Workbench, fortunes
+from benchmarks.lineage.zoo import DerivedWorld, fortunes
 from modelprint.methods.probes.words import CATEGORIES
 
 DICTIONARY = "/usr/share/dictd/gcide.dict.dz"
@@ -65,7 +65,7 @@ SETTINGS = {
 }
 
 
-class Nursery(Workbench):
+class Nursery(DerivedWorld):
     def __init__(self, options, name: str) -> None:
         self.setting, self.independent = SETTINGS[name], options.independent
         steps, large = options.training_steps or self.setting.steps, options.large or self.setting.large
@@ -76,7 +76,7 @@ class Nursery(Workbench):
         self.bases = self.small + self.large
 
     def panel(self, base: str, method: str) -> dict:
-        """Small models alone, so that a large stranger is stronger than every control."""
+        """Small models alone, so that a large suspect is stronger than every control."""
         others = self._others(base)
         return {
             "controls": others[DECOYS : DECOYS + CONTROLS],
@@ -84,10 +84,10 @@ class Nursery(Workbench):
         }
 
     def suspects(self, base: str) -> list[Suspect]:
-        strangers = self._others(base)[DECOYS + CONTROLS :][: self.independent]
-        strangers += [model for model in self.large if model != base]
-        changed = [self.family(run)[number % 3] for number, run in enumerate(strangers[::3])]
-        return [*self.family(base), *(Suspect(run, "unchanged", run) for run in strangers), *changed]
+        independent = self._others(base)[DECOYS + CONTROLS :][: self.independent]
+        independent += [model for model in self.large if model != base]
+        changed = [self.family(run)[number % 3] for number, run in enumerate(independent[::3])]
+        return [*self.family(base), *(Suspect(run, "unchanged", run) for run in independent), *changed]
 
     def family(self, base: str) -> list[Suspect]:
         def tuned():

@@ -1,7 +1,7 @@
 """The options that choose a table's models."""
 
 from benchmarks.lineage.nursery import Nursery
-from benchmarks.lineage.zoo import BASES, Workbench, Zoo
+from benchmarks.lineage.zoo import BASES, DerivedWorld, Zoo
 
 ZOO = {"world": "zoo", "bases": BASES, "seed": 300, "dtype": "bfloat16"}
 NURSERY = {"world": "short-corpus", "bases": [], "small": 30, "independent": 6}
@@ -11,7 +11,7 @@ QUICK = NURSERY | {"bases": ["0"], "small": 11, "large": 1, "training_steps": 12
 QUICK |= {"recipe": {"probes": 10, "steps": 4}}
 
 
-def chosen(options) -> tuple[Workbench, list[str]]:
+def chosen(options) -> tuple[DerivedWorld, list[str]]:
     """The world, and the bases to use: names in the zoo, or numbers in a nursery, where none means all."""
     if options.world == "zoo":
         return Zoo(options.cache, options.seed, options.dtype, options.recipe), options.bases

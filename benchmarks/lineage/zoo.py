@@ -31,7 +31,7 @@ def quotations() -> list[str]:
     return [" ".join(words) for entry in entries if len(words := entry.split("\t--")[0].split()) >= 12]
 
 
-class Workbench(World):
+class DerivedWorld(World):
     """A world whose suspects are derived here."""
 
     def __init__(self, *arguments) -> None:
@@ -67,20 +67,20 @@ class Workbench(World):
         return Suspect(run, change, str(built(self.folder / "zoo" / f"{Path(run).name}-{change}", write)))
 
 
-class Zoo(Workbench):
+class Zoo(DerivedWorld):
     bases = BASES
 
     def suspects(self, base: str) -> list[Suspect]:
         """The same for every base."""
-        strangers = [entry.name for entry in control_order(135) if entry.name not in BASES]
+        independent = [entry.name for entry in control_order(135) if entry.name not in BASES]
         return [
             *(suspect for run in dict.fromkeys([*BASES, base]) for suspect in self.family(run)),
-            *(Suspect(name, "unchanged", name) for name in BASES + strangers),
+            *(Suspect(name, "unchanged", name) for name in BASES + independent),
             Suspect(GPT2, "distilled", DISTILGPT2),
             self.quantised(GPT2, DISTILGPT2, 8, "distilled-"),
             # Damage makes a model fall back on common words, which could mimic the base's mistakes.
-            *(self.quantised(name, name, 4) for name in strangers),
-            *(self.pruned(name, 20) for name in strangers),
+            *(self.quantised(name, name, 4) for name in independent),
+            *(self.pruned(name, 20) for name in independent),
         ]
 
     def family(self, base: str) -> list[Suspect]:

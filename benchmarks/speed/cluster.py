@@ -49,7 +49,7 @@ def on(workers: int, options) -> dict[str, tuple[float, str]]:
         return f"{pairs.size} pairs, {hash(tuple(pairs.pairs)) % 16**6:06x}"
 
     with patch.dict(os.environ, RAY_OVERRIDE_RESOURCES=f'{{"CPU": {workers}}}'), connect("local", 1) as first:
-        ray.kill(*first.actors)  # the cluster stays, and each job hires its own workers
+        ray.kill(*first.actors)  # the cluster stays, and each job starts its own workers
         for job in (fingerprint, scan, twins):
             if job.__name__ in options.jobs:
                 start, said = time.perf_counter(), job()

@@ -70,14 +70,14 @@ def twin_step(entry: str, loading: modelprint.LoadOptions) -> list:
     ):
         drawings.draw(Path(folder), 16, int(size))
         samples = torch.tensor(read_samples(Path(folder), encoder.spec, 16, np.random.default_rng(0), SILENT))
-        workshop, weights = (
+        worker, weights = (
             WorkerState(encoder, samples, TwinRecipe(), 0),
             cast_weights(encoder.weights, encoder.fast_dtype),
         )
         inputs = samples[: 2 * PAIRS].to(encoder.device).requires_grad_()
 
         def search():
-            list(workshop.search(Order("sensitive", range(PAIRS), STEPS, 0), lambda _: None))
+            list(worker.search(Order("sensitive", range(PAIRS), STEPS, 0), lambda _: None))
 
         def bare():
             for _ in range(2 * STEPS):

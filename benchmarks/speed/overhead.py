@@ -21,7 +21,7 @@ LATENCY = 0.05
 def run(options) -> None:
     phrases = [*modelprint.load(options.fingerprint).sanity_prompts, *LISTS]
 
-    def stranger(_: str, body: bytes) -> tuple[int, bytes]:
+    def independent(_: str, body: bytes) -> tuple[int, bytes]:
         """It finishes everyday phrases, and follows no probe."""
         due, prompt = time.perf_counter() + LATENCY, json.loads(body)["prompt"]
         word = next((one.positive for one in phrases if prompt.endswith(one.prompt)), prompt[-4:])
@@ -50,7 +50,7 @@ def run(options) -> None:
         waiting = LATENCY * sum(math.ceil(count / concurrency) for count in rounds)
         return [concurrency, f"{whole:.2f} s", f"{1 - waiting / whole:.1%}"]
 
-    with server_of(stranger) as server, tempfile.TemporaryDirectory() as folder:
+    with server_of(independent) as server, tempfile.TemporaryDirectory() as folder:
         process = multiprocessing.get_context("fork").Process(target=server.serve_forever, daemon=True)
         process.start()
         path = shutil.copy(

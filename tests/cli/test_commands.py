@@ -14,7 +14,7 @@ def test_exit_codes_follow_the_verdict(cli, folders, tiny_file, tmp_path):
     broken = tiny.pair(0)
     with torch.no_grad():
         broken[0].lm_head.weight.fill_(torch.nan)
-    targets = [folders["base"], folders["stranger"], tiny.saved(broken, tmp_path)]
+    targets = [folders["base"], folders["independent"], tiny.saved(broken, tmp_path)]
     results = [cli("verify", tiny_file, target) for target in targets]
     assert [result.exit_code for result in results] == [0, 1, 3]
     assert [result.stdout.split(":")[0] for result in results] == ["derived", "not-detected", "inconclusive"]

@@ -24,6 +24,7 @@ PAGES = [
     *sorted(page for page in (ROOT / "docs").glob("*.md") if page.name != "results.md"),
 ]
 BASE, ENCODER = "HuggingFaceTB/SmolLM2-135M", "facebook/dinov2-small"
+INDEPENDENT = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
 
 def blocks(page, *languages):
@@ -40,7 +41,7 @@ def commands(page):
 
 
 @pytest.fixture(scope="module")
-def workshop(tmp_path_factory):
+def inputs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("manual")
     for seed, entry in enumerate(control_order(0.1)):
         model = tiny.pair(seed, tokens=tiny.CHAT_TOKENS)
@@ -72,8 +73,8 @@ def workshop(tmp_path_factory):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if commands(page) + blocks(page, "python")], ids=lambda p: p.name
 )
-def test_a_page_runs(page, workshop, tmp_path, cli, loopback, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(workshop, tmp_path / "copy"))
+def test_a_page_runs(page, inputs, tmp_path, cli, loopback, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(inputs, tmp_path / "copy"))
     extract = transformers.pipeline("image-feature-extraction", ENCODER)
 
     def classify(content):
@@ -97,13 +98,20 @@ def test_a_page_runs(page, workshop, tmp_path, cli, loopback, monkeypatch):
             "twins": ["--overwrite", "--seed=0", "--batch=16"],
         }
         result = cli(*arguments, *quicker.get(arguments[0], []))
-        assert result.exit_code in (0, 1, 3), f"{command}\n{result.output}"
+        # Only this suspect is independent of the base; every other one is a relative, or intact.
+        expected = int(arguments[0] == "verify" and INDEPENDENT in arguments)
+        assert result.exit_code == expected, f"{command}\n{result.output}"
+        if arguments[0] == "scan":
+            verdicts = [line.split()[0] for line in result.stdout.splitlines()[1:]]
+            assert verdicts == ["derived", *["not-detected"] * (INDEPENDENT in arguments)]
     names = {
         "classify": classify,
         "module": torch.nn.Sequential(torch.nn.AvgPool2d(16), torch.nn.Conv2d(3, 4, 4)),
     }
     for block in blocks(page, "python"):
         exec(here(block), names)
+        results = [value for value in names.values() if isinstance(value, modelprint.Result)]
+        assert [result.exit_code for result in results] == [0] * max(1, len(results)), results
 
 
 @pytest.mark.parametrize("page", [*PAGES, ROOT / "docs" / "results.md"], ids=lambda page: page.name)

@@ -172,7 +172,7 @@ def test_whole_weights_come_before_an_adapter_beside_them(copy, folders, tiny_pr
         (copy / "model.safetensors").unlink()
         tiny.pair(0)[0].save_pretrained(copy, max_shard_size="100KB")
     alone, digest = logits(copy), files.locate(str(copy)).digest()
-    save_adapter(copy, folders["stranger"])
+    save_adapter(copy, folders["independent"])
     if config_alone:
         (copy / "adapter_model.safetensors").unlink()
     assert torch.equal(logits(copy), alone)
@@ -181,7 +181,7 @@ def test_whole_weights_come_before_an_adapter_beside_them(copy, folders, tiny_pr
 
 
 def test_whole_weights_without_a_config_are_not_passed_over(copy, folders, tiny_file, refused):
-    save_adapter(copy, folders["stranger"])
+    save_adapter(copy, folders["independent"])
     (copy / "config.json").unlink()
     assert "could not be loaded" in refused("verify", tiny_file, copy)
 
@@ -224,7 +224,7 @@ def test_adapters_of_other_shapes_still_fit(folders, tmp_path, settings):
 def test_a_gguf_file_is_read_alone(folders, tmp_path, beside_a_model):
     gguf_export.export(*tiny.pair(0), tmp_path / "model.gguf")
     alone = logits(tmp_path / "model.gguf")
-    save_adapter(tmp_path, folders["stranger"])
+    save_adapter(tmp_path, folders["independent"])
     if beside_a_model:
         tiny.saved(tiny.pair(1, "gpt2", tokens=300), tmp_path)
     assert torch.equal(logits(tmp_path / "model.gguf"), alone)

@@ -29,14 +29,14 @@ def permuted(model):
 
 
 @pytest.mark.parametrize("access", ["full", "top-k", "samples"])
-def test_derivatives_are_found_and_strangers_are_not(tiny_print, access):
+def test_derivatives_are_found_and_independent_models_are_not(tiny_print, access):
     def verdict(model):
         return modelprint.verify(tiny_print, model, access=access, seed=0).verdict
 
     assert verdict(tiny.nudged(tiny.pair(0), 0.03)) == "derived"
     assert verdict(permuted(tiny.pair(0))) == "derived"
-    strangers = [*map(tiny.pair, range(20, 30)), tiny.pair(30, "gpt2"), tiny.pair(31, tokens=257)]
-    assert "derived" not in map(verdict, strangers)
+    independent = [*map(tiny.pair, range(20, 30)), tiny.pair(30, "gpt2"), tiny.pair(31, tokens=257)]
+    assert "derived" not in map(verdict, independent)
 
 
 def test_relatives_among_the_controls_are_dropped_or_grouped(folders, quick, notes):
@@ -84,10 +84,10 @@ def test_with_a_parent_only_the_bases_own_descendants_pass(folders, quick):
     base = tiny.nudged(parent, 0.25, seed=1)
     made = modelprint.fingerprint(base, parent=parent, seed=1, **quick)
     assert modelprint.verify(made, tiny.nudged(base, 0.02)).verdict == "derived"
-    for other in (parent, tiny.nudged(parent, 0.25, seed=2), folders["stranger"]):
+    for other in (parent, tiny.nudged(parent, 0.25, seed=2), folders["independent"]):
         assert modelprint.verify(made, other).verdict != "derived"
     with pytest.raises(modelprint.ModelprintError, match="unrelated"):
-        modelprint.fingerprint(base, parent=folders["stranger"], **quick)
+        modelprint.fingerprint(base, parent=folders["independent"], **quick)
 
 
 def test_the_seed_is_random_unless_given(folders, quick, tiny_print):

@@ -60,7 +60,7 @@ def test_a_broken_template_is_named(template):
         chat.frame(model_with(template), "Be brief.")
 
 
-def test_a_relative_is_derived_and_a_stranger_is_not(made, tmp_path):
+def test_a_relative_is_derived_and_an_independent_model_is_not(made, tmp_path):
     result = modelprint.verify(made, tiny.nudged(tiny.chatting(0, DEAF), 0.01), record=tmp_path / "record")
     assert (result.verdict, result.route) == ("derived", "message")
     assert modelprint.report(tmp_path / "record") == result

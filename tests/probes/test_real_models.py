@@ -22,7 +22,7 @@ def load(name):
 @pytest.mark.parametrize(
     ("name", "verdict"), [(INSTRUCT, "derived"), ("HuggingFaceTB/SmolLM2-360M-Instruct", "not-detected")]
 )
-def test_a_fine_tune_and_a_stranger_with_the_same_data(name, verdict, access):
+def test_a_fine_tune_and_an_independent_model_with_the_same_data(name, verdict, access):
     assert modelprint.verify(FIXTURE, name, access=access, seed=0).verdict == verdict
 
 

@@ -130,10 +130,10 @@ def test_the_papers_threshold_is_mean_plus_z_deviations():
 
 
 @pytest.mark.parametrize("controls", [3, 7])
-def test_false_accusations_stay_in_budget_when_strangers_differ_widely(controls):
+def test_false_accusations_stay_in_budget_when_independent_models_differ_widely(controls):
     rng, accused = np.random.default_rng(controls), 0
     for _ in range(300):
-        # Each model has a level of its own, far more spread than real strangers are.
+        # Each model has a level of its own, far more spread than real ones are.
         levels = rng.normal(-8, 1, (controls + 1, 1)) + rng.normal(0, 2, (controls + 1, PROBES))
         suspect, *panel = np.exp(levels.clip(max=-0.1))
         accused += judge(seen(suspect) + WORKING, made(panel)).verdict == "derived"

@@ -72,7 +72,7 @@ def test_a_replay_prints_what_the_check_did(kind, cli, tiny_file, folders, smol,
         return path
 
     arguments = {
-        "local": lambda: (tiny_file, folders["stranger"], "--access=samples"),
+        "local": lambda: (tiny_file, folders["independent"], "--access=samples"),
         "endpoint": lambda: (smol, loopback(StandIn(modelprint.load(smol), logprobs=False)), "--start=30"),
         "function": lambda: (twins, "py:simulated:swapped", "--start=10"),
         "url": lambda: (twins, loopback(lambda request: (200, answer(request.body), {}))),

@@ -18,7 +18,7 @@ def test_one_failure_does_not_stop_a_sweep(cli, tiny_file, folders, tmp_path):
 
     gc.collect()
     before = models()
-    result = cli("scan", tiny_file, folders["base"], tmp_path, folders["stranger"], "--json")
+    result = cli("scan", tiny_file, folders["base"], tmp_path, folders["independent"], "--json")
     rows = json.loads(result.stdout)
     assert ([row["verdict"] for row in rows], result.exit_code) == (["derived", "error", "not-detected"], 2)
     assert rows[0]["adjusted_p_value"] == pytest.approx(3 * rows[0]["p_value"])

@@ -36,7 +36,7 @@ def test_a_quantised_fine_tune_is_derived(url, smol, tmp_path, api, access, rout
 
 
 @pytest.mark.parametrize("api", ["completions", "chat"])
-def test_it_is_a_stranger_to_its_larger_sibling(url, api):
+def test_it_is_independent_of_its_larger_sibling(url, api):
     made = modelprint.load(FIXTURES / "lineage-360m-v1.mpf")
     result = modelprint.verify(made, url, request=modelprint.RequestFormat(api=api, model="other"))
     assert result.verdict == "not-detected"

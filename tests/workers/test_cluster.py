@@ -14,12 +14,12 @@ from hypothesis import strategies as st
 import modelprint
 from modelprint.media import drawings
 from modelprint.workers import executor
-from modelprint.workers.cluster import connect, staffing
+from modelprint.workers.cluster import allocation, connect
 
 
 @pytest.fixture(scope="module")
 def cluster():
-    """Its own workers are let go, so that each test can start_workers two."""
+    """Its own workers are let go, so that each test can start two."""
     if len(os.sched_getaffinity(0)) < 2:
         pytest.skip("two workers need two cores")
     ray = pytest.importorskip("ray")
@@ -54,14 +54,14 @@ def test_a_fingerprint_survives_a_killed_worker(cluster, folders, quick, tiny_pr
     made = modelprint.fingerprint(folders["base"], seed=1, reporter=assassin, **quick, **cluster)
     assert assassin.killed == 1
     assert {probe.positive for probe in made.probes} == {probe.positive for probe in tiny_print.probes}
-    assert [modelprint.verify(made, folders[name]).verdict for name in ("base", "stranger")] == [
+    assert [modelprint.verify(made, folders[name]).verdict for name in ("base", "independent")] == [
         "derived",
         "not-detected",
     ]
 
 
 def test_a_sweep_gives_the_same_rows(cluster, folders, tiny_file):
-    targets = [folders["base"], folders["stranger"], "./missing.gguf"]
+    targets = [folders["base"], folders["independent"], "./missing.gguf"]
     rows = modelprint.scan(tiny_file, targets, alpha=0.05, **cluster)
     assert [row.verdict for row in rows] == ["derived", "not-detected", "error"]
     for row, own in zip(rows, modelprint.scan(tiny_file, targets, alpha=0.05), strict=True):
@@ -121,7 +121,7 @@ def test_bad_settings_are_named(refused, smol, monkeypatch):
 def test_every_worker_has_a_place(sizes, wanted, gpus):
     assume((wanted or 1) <= sum(sizes))
     nodes = [{"CPU": 8, "GPU": size} if gpus else {"CPU": size} for size in sizes]
-    count, resource, each = staffing(nodes, wanted)
+    count, resource, each = allocation(nodes, wanted)
     assert resource == ("GPU" if gpus else "CPU")
     assert count == (wanted or count) >= 1
     assert sum(size // each for size in sizes) >= count

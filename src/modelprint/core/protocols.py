@@ -88,20 +88,8 @@ class Test(Protocol[F, C]):
     ) -> AbstractContextManager[tuple[Target, C]]:
         """Reach the target and find out what it can do, without sending a secret."""
 
-    def plan(self, check: Check[F, C], budget: Budget) -> tuple[Check[F, C], int]:
-        """The check as it fits the budget, and the most queries that it may then take."""
-
     def run(self, check: Check[F, C]) -> Steps[Result]:
         """Ask and decide, from the check and the replies alone."""
-
-    def is_same_answer(self, check: Check[F, C], kept: Exchange, fresh: Exchange) -> bool:
-        """Whether two replies to one query show that one model gave both."""
-
-    def refuse_sweep(self, fingerprint: F, settings: Settings) -> None:
-        """Raise an error if its error rate cannot be shared among many checks."""
-
-    def is_local_model(self, location: str) -> bool:
-        """Whether any worker could check this target."""
 
     def costs(self, fingerprint: F, settings: Settings) -> list[Cost]:
         """Of a check of a URL, for each access that it may have."""
@@ -112,5 +100,24 @@ class Test(Protocol[F, C]):
     def page(self, check: Check[F, C], exchanges: Sequence[Exchange], result: Any) -> dict[str, Any]:
         """The variables of the `report.html` in the test's folder."""
 
+    # A test that subclasses this may leave the rest as they are.
+
+    def plan(self, check: Check[F, C], budget: Budget) -> tuple[Check[F, C], int]:
+        """The check as it fits the budget, and the most queries that it may then take."""
+        return check, check.terms.window.count
+
+    def is_same_answer(self, check: Check[F, C], kept: Exchange, fresh: Exchange) -> bool:
+        """Whether two replies to one query show that one model gave both. Resuming needs that."""
+        return False
+
+    def refuse_sweep(self, fingerprint: F, settings: Settings) -> None:
+        """Raise an error if its error rate cannot be shared among many checks."""
+        return
+
+    def is_local_model(self, location: str) -> bool:
+        """Whether any worker could check this target."""
+        return False
+
     def migrate_record(self, record: Document, disclosed: F) -> tuple[C, list[Exchange]]:
         """The conditions and the exchanges of a record in format 1."""
+        raise ValueError("format 1 had no such test")

@@ -149,7 +149,7 @@ class Preflight:
                 return None
             for first in next_word.answers([exchange])[:1]:
                 overruns = setup.overruns or next_word.is_long(first.text)
-                # Where tokens lose their spaces, two can share one entry of a list, which then lacks the word.
+                # Where tokens lose their spaces, two can share one entry, and the list then lacks the word.
                 for top, trims in product((setup.top, 0), (setup.trims, True)):
                     found = setup.changed(top=top, trims=trims, overruns=overruns)
                     if _gives(phrase, found.changed(top=top * bool(first.tokens)), exchange):

@@ -75,7 +75,7 @@ class _Cluster(Workers):
         yield _RemoteExecutor(self.actors, ray.put(opener))
 
 
-def staffing(nodes: list[dict[str, float]], wanted: int | None) -> tuple[int, str, int]:
+def allocation(nodes: list[dict[str, float]], wanted: int | None) -> tuple[int, str, int]:
     """How many workers fit, the resource that they share out, and how much of it each gets."""
     resource = "GPU" if any(node.get("GPU") for node in nodes) else "CPU"
     sizes = [int(node[resource]) for node in nodes if node.get(resource, 0) >= 1]
@@ -107,7 +107,9 @@ def connect(address: str, wanted: int | None) -> Iterator[Workers]:
                     f"no Ray cluster answers at {address} ({first_line(error)}); check it, or use --ray local"
                 ) from error
             stack.callback(ray.shutdown)
-        count, resource, each = staffing([node["Resources"] for node in ray.nodes() if node["Alive"]], wanted)
+        count, resource, each = allocation(
+            [node["Resources"] for node in ray.nodes() if node["Alive"]], wanted
+        )
         threads = {"OMP_NUM_THREADS": str(each if resource == "CPU" else CORES_EACH)}
         kind = ray.remote(_Worker).options(
             **{f"num_{resource.lower()}s": each},

@@ -72,12 +72,6 @@ class TwinTest(Test[IntegrityFingerprint, Conditions]):
             and all(math.isclose(old[k], new[k], rel_tol=1e-4) for k in old)
         )
 
-    def refuse_sweep(self, fingerprint: IntegrityFingerprint, settings: Settings) -> None:
-        """Both of its rules take any error rate."""
-
-    def is_local_model(self, location: str) -> bool:
-        return False
-
     def costs(self, fingerprint: IntegrityFingerprint, settings: Settings) -> list[Cost]:
         fewest = 2 * fingerprint.rule.least_pairs + fingerprint.rule.least_copies
         return [Cost(test="twins", fewest=fewest, most=_most(fingerprint))]
