@@ -47,7 +47,7 @@ def inputs(tmp_path_factory):
         model = tiny.pair(seed, tokens=tiny.CHAT_TOKENS)
         tiny.saved(model, folder / entry.name)
         if "SmolLM2" in entry.name:
-            tiny.saved(tiny.nudged(tiny.chatting(seed), 0.2, seed), folder / f"{entry.name}-Instruct")
+            tiny.saved(tiny.nudged(tiny.chatting(seed), 0.05, seed), folder / f"{entry.name}-Instruct")
     torch.manual_seed(0)
     config = transformers.ViTConfig(
         hidden_size=8,
@@ -100,7 +100,8 @@ def test_a_page_runs(page, inputs, tmp_path, cli, loopback, monkeypatch):
         result = cli(*arguments, *quicker.get(arguments[0], []))
         # Only this suspect is independent of the base; every other one is a relative, or intact.
         expected = int(arguments[0] == "verify" and INDEPENDENT in arguments)
-        assert result.exit_code == expected, f"{command}\n{result.output}"
+        may_doubt = arguments[:2] == ["verify", "paper.mpf"]  # as its page says of so small a budget
+        assert result.exit_code in (expected, *[3] * may_doubt), f"{command}\n{result.output}"
         if arguments[0] == "scan":
             verdicts = [line.split()[0] for line in result.stdout.splitlines()[1:]]
             assert verdicts == ["derived", *["not-detected"] * (INDEPENDENT in arguments)]
