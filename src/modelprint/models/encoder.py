@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from modelprint.media.spec import InputSpec
+from modelprint.models.views import View
 from modelprint.store.schema import ModelIdentity
 
 Weights = Mapping[str, Tensor]
@@ -23,7 +24,7 @@ class Encoder:
 
     module: torch.nn.Module
     preprocess: Callable[[Tensor], Tensor]
-    views: Callable[[Any], list[Tensor]]  # the parts of the output that applications use, each [n, ...]
+    views: list[View]  # the parts of the output that applications use
     spec: InputSpec
     identity: ModelIdentity
     fast_dtype: torch.dtype
@@ -49,7 +50,7 @@ class Encoder:
         if self.spec.modality == "image":
             return 1
         with torch.no_grad():
-            view, *_ = self._views(torch.zeros(1, self.spec.size), self.weights)
+            view = self.views[0](self.run(torch.zeros(1, self.spec.size), self.weights))
         return view.shape[1] if view.ndim == 3 else 1
 
     @property
@@ -58,14 +59,16 @@ class Encoder:
 
     def embed(self, inputs: Tensor, weights: Weights) -> list[Tensor]:
         """Each view as [n, features] in float32. Runs in the dtype of `weights`."""
-        return [view.flatten(1).float() for view in self._views(inputs, weights)]
+        output = self.run(inputs, weights)
+        return [view(output).flatten(1).float() for view in self.views]
 
-    def _views(self, inputs: Tensor, weights: Weights) -> list[Tensor]:
+    def run(self, inputs: Tensor, weights: Weights) -> Any:
+        """The module's whole output."""
         dtype = next(weight.dtype for weight in weights.values() if weight.is_floating_point())
         prepared = self.preprocess(inputs.to(self.device)).to(dtype)
         if prepared.ndim == 4:
             prepared = prepared.contiguous(memory_format=torch.channels_last)
-        return self.views(torch.func.functional_call(self.module, dict(weights), (prepared,)))
+        return torch.func.functional_call(self.module, dict(weights), (prepared,))
 
 
 def cast_weights(weights: Weights, dtype: torch.dtype) -> dict[str, Tensor]:

@@ -1,7 +1,8 @@
 """Build an `Encoder` from a transformers model, or from any module."""
 
 import os
-from collections.abc import Callable, Iterator
+import warnings
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -11,7 +12,9 @@ import torch
 import transformers
 from PIL import Image
 from torch import Tensor
+from transformers.image_processing_backends import PilBackend
 from transformers.models.auto.image_processing_auto import AutoImageProcessor  # needs no torchvision here
+from transformers.processing_utils import ImagesKwargs
 
 from modelprint.errors import ModelprintError, first_line
 from modelprint.media.spec import InputSpec
@@ -21,14 +24,17 @@ from modelprint.models.encoder import Encoder
 from modelprint.models.files import ModelFiles, locate
 from modelprint.models.loading import NO_ADAPTER
 from modelprint.models.options import CustomEncoder, EncoderLike, LoadOptions, Preprocessing
+from modelprint.models.speech_input import Preprocess, front_end
+from modelprint.models.towers import IMAGE_INPUT, input_name, tower_of
+from modelprint.models.views import choose_views, watching_grids
 from modelprint.store.schema import ModelIdentity
 
-Preprocess = Callable[[Tensor], Tensor]
+MOST_JITTER = 0.01  # between two runs on one input, as a share of the distance between two inputs
+_PLAIN_SETTINGS = {*ImagesKwargs.__annotations__, "image_processor_type", "default_to_square"}
 
 
 @contextmanager
 def open_encoder(encoder: EncoderLike, stated: Preprocessing, options: LoadOptions) -> Iterator[Encoder]:
-    use_pooler = False
     if isinstance(encoder, str | os.PathLike):
         files = locate(
             os.fspath(encoder), allow_pickle=options.allow_pickle, trust_remote_code=options.trust_remote_code
@@ -38,28 +44,57 @@ def open_encoder(encoder: EncoderLike, stated: Preprocessing, options: LoadOptio
     elif isinstance(encoder, tuple | CustomEncoder):
         module, processor = encoder if isinstance(encoder, tuple) else (encoder.module, None)
         identity = ModelIdentity(name=f"{type(module).__name__} (in memory)", digest=parameter_digest(module))
+        module = tower_of(module, identity.name) if isinstance(encoder, tuple) else module
+        # transformers draws a pooler's weights at random where a checkpoint has none, and leaves no sign.
+        use_pooler = not any(name.startswith("pooler.") for name, _ in module.named_parameters())
     else:
         raise ModelprintError("give a loaded encoder as (model, processor), or as a CustomEncoder")
 
     if isinstance(encoder, CustomEncoder):
         preprocess, spec = encoder.preprocess, _custom_spec(encoder, stated)
+    elif hasattr(processor, "sampling_rate"):
+        spec = _speech_spec(processor.sampling_rate, stated)
+        preprocess = front_end(processor, spec.size, identity.name)
     else:
-        module = getattr(module.base_model, "vision_model", module.base_model)
-        speech = hasattr(processor, "sampling_rate")
-        preprocess, spec = (_speech_input if speech else _image_input)(processor, stated, identity.name)
-    views = partial(_views, speech=spec.modality == "speech", pooling=stated.pooling, use_pooler=use_pooler)
+        preprocess, spec = _image_input(processor, stated, identity.name)
     with borrowed(module):
         fast = choose_dtype(next(module.parameters()).device, options.dtype)
-        yield Encoder(module, preprocess, views, spec, identity, fast)
+        opened = Encoder(module, preprocess, [], spec, identity, fast)
+        _find_views(opened, stated.pooling, use_pooler)
+        yield opened
+
+
+@torch.no_grad()
+def _find_views(encoder: Encoder, pooling: str, use_pooler: bool) -> None:
+    """Run it once to see what it gives, and again to see that it gives the same."""
+    spec, name = encoder.spec, encoder.identity.name
+    speech = spec.modality == "speech"
+    shape = (spec.size,) if speech else (3, spec.size, spec.size)
+    noise = torch.rand(shape, generator=torch.Generator().manual_seed(0)) / 2
+    inputs = torch.stack([noise, noise * torch.linspace(0, 1, spec.size)])
+    try:
+        with watching_grids(encoder.module) as grids:
+            output = encoder.run(inputs, encoder.weights)
+    except (RuntimeError, ValueError, TypeError, AssertionError) as error:
+        advice = "check --seconds" if speech else "check --size"
+        raise ModelprintError(f"{name} fails on a trial input ({first_line(error)}); {advice}") from error
+    encoder.views = choose_views(output, grids, speech=speech, pooling=pooling, use_pooler=use_pooler)
+    first = torch.cat([view(output).flatten(1) for view in encoder.views], 1)  # [2, features]
+    again = torch.cat(encoder.embed(inputs, encoder.weights), 1)
+    if (first - again).norm() > MOST_JITTER * (first[0] - first[1]).norm() + 1e-5 * first.norm():
+        raise ModelprintError(
+            f"{name} gives a different output each time for one input, so it has no twins; "
+            "turn off its random masking, dropout or augmentation"
+        )
 
 
 def _load(files: ModelFiles, options: LoadOptions) -> tuple[Any, Any, bool]:
-    """The model, its processor, and whether its pooling layer is trained."""
+    """The encoder, its processor, and whether its pooling layer is trained."""
     trust = {"trust_remote_code": options.trust_remote_code}
     device = choose_device(options.device)
     try:
-        with quiet_transformers():
-            module, report = transformers.AutoModel.from_pretrained(
+        with quiet_transformers(), warnings.catch_warnings(action="ignore", category=UserWarning):
+            model, report = _model_class(files, trust).from_pretrained(
                 files.folder,
                 dtype=torch.float32,
                 device_map=device,
@@ -67,26 +102,47 @@ def _load(files: ModelFiles, options: LoadOptions) -> tuple[Any, Any, bool]:
                 adapter_kwargs=NO_ADAPTER,
                 **trust,
             )
-            kind = getattr(module, "vision_model", module).main_input_name
-            if kind not in ("pixel_values", "input_values"):
-                raise ModelprintError(
-                    f"{files.name} reads neither images nor waveforms; use `fingerprint` for text models"
-                )
-            loader = AutoImageProcessor if kind == "pixel_values" else transformers.AutoFeatureExtractor
-            processor = loader.from_pretrained(files.folder, **trust)
+            is_image = input_name(model, files.name) == IMAGE_INPUT
+            read = _image_processor if is_image else transformers.AutoFeatureExtractor.from_pretrained
+            processor = read(files.folder, **trust)
     except ModelprintError:
         raise
     except Exception as error:  # a bad file can raise anything
         raise ModelprintError(f"{files.name} could not be loaded ({first_line(error)})") from error
-    # On a CPU the fused kernel's backward pass takes twice as long as plain products. Clips have too
-    # few frames for that to matter, and need its precision.
-    if device.type == "cpu" and kind == "pixel_values":
+    # On a CPU the fused kernel's backward pass takes twice as long as plain products. Clips need
+    # its precision, and its thrift with memory where they are padded.
+    if device.type == "cpu" and is_image:
         with quiet_transformers():
-            module.set_attn_implementation("eager")
-    missing = sorted(report["missing_keys"])
+            model.set_attn_implementation("eager")
+    # A masked autoencoder drops and shuffles patches only to be trained. Applications give it all of them.
+    if hasattr(embeddings := getattr(model, "embeddings", None), "random_masking"):
+        embeddings.random_masking = lambda patches, *_, **__: (patches, None, None)  # type: ignore[union-attr]
+    tower = tower_of(model, files.name)
+    used = set(map(id, tower.state_dict(keep_vars=True).values()))
+    unused = {key for key, weight in model.state_dict(keep_vars=True).items() if id(weight) not in used}
+    missing = sorted(set(report["missing_keys"]) - unused)
     if vital := [key for key in missing if "pooler" not in key and "mask" not in key]:
         raise ModelprintError(f"{files.name} lacks {len(vital)} weights, such as {vital[0]}; check its files")
-    return module, processor, not missing
+    return tower, processor, not any("pooler" in key for key in missing)
+
+
+def _model_class(files: ModelFiles, trust: dict[str, bool]) -> Any:
+    """`AutoModel` would drop the projection of an image tower that is saved on its own."""
+    saved = transformers.AutoConfig.from_pretrained(files.folder, **trust).architectures or [""]
+    has_projection = saved[0].endswith("WithProjection") and hasattr(transformers, saved[0])
+    return getattr(transformers, saved[0]) if has_projection else transformers.AutoModel
+
+
+def _image_processor(folder: Any, **trust: bool) -> Any:
+    try:
+        return AutoImageProcessor.from_pretrained(folder, **trust)
+    except (ImportError, ValueError) as error:
+        # Some exist only for torchvision. Pillow can stand in where the settings are all plain ones.
+        settings = PilBackend.get_image_processor_dict(folder)[0]
+        is_plain = {"size", "image_mean", "image_std"} <= settings.keys() <= _PLAIN_SETTINGS
+        if not (is_plain and "torchvision" in str(error).lower()):
+            raise
+        return transformers.ViTImageProcessorPil.from_dict(settings)
 
 
 def _custom_spec(encoder: CustomEncoder, stated: Preprocessing) -> InputSpec:
@@ -100,14 +156,6 @@ def _custom_spec(encoder: CustomEncoder, stated: Preprocessing) -> InputSpec:
 def _speech_spec(rate: int, stated: Preprocessing) -> InputSpec:
     length = round(stated.seconds * rate)
     return InputSpec(modality="speech", size=length, crop=length, sample_rate=rate)
-
-
-def _speech_input(processor: Any, stated: Preprocessing, _: str) -> tuple[Preprocess, InputSpec]:
-    def standardise(waves: Tensor) -> Tensor:
-        variance, mean = torch.var_mean(waves, dim=-1, keepdim=True, correction=0)
-        return (waves - mean) / (variance + 1e-7).sqrt() if processor.do_normalize else waves
-
-    return standardise, _speech_spec(processor.sampling_rate, stated)
 
 
 def _image_input(processor: Any, stated: Preprocessing, name: str) -> tuple[Preprocess, InputSpec]:
@@ -143,16 +191,3 @@ def _image_input(processor: Any, stated: Preprocessing, name: str) -> tuple[Prep
             )
     preprocess = partial(transform, crop=crop, mean=stated.mean or own_mean, std=stated.std or own_std)
     return preprocess, InputSpec(modality="image", size=size, crop=crop)
-
-
-def _views(output: Any, *, speech: bool, pooling: str, use_pooler: bool) -> list[Tensor]:
-    hidden = output if isinstance(output, Tensor) else output.last_hidden_state
-    if hidden.ndim == 2 or pooling == "all" or (speech and pooling == "auto"):
-        return [hidden]
-    if hidden.ndim == 4:  # [n, channels, height, width]
-        return [hidden.float().mean((2, 3))]
-    first, mean = hidden[:, 0], hidden[:, 0 if speech else 1 :].float().mean(1)
-    if pooling != "auto":
-        return [first if pooling == "cls" else mean]
-    pooled = getattr(output, "pooler_output", None) if use_pooler else None
-    return [first, mean] if pooled is None or torch.equal(pooled, first) else [first, mean, pooled]
