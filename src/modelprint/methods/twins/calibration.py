@@ -79,7 +79,9 @@ def judge(
     encoder = space.encoder
 
     def embed(inputs: Tensor, weights: Weights, change: paths.Path) -> Tensor:
-        return space.embed_all(paths.through(inputs, [*change, *recipe.input_path], encoder.spec), weights)
+        """On the CPU, as Apple GPUs have neither float64 nor `pdist`."""
+        received = paths.through(inputs, [*change, *recipe.input_path], encoder.spec)
+        return space.embed_all(received, weights).cpu()
 
     def measure(weights: Weights, change: paths.Path = ()) -> Separation:
         embedded = embed(pairs.flatten(0, 1), weights, change).unflatten(0, (-1, 2))  # [n, 2, features]
@@ -93,7 +95,7 @@ def judge(
         if encoder.frames > 1:  # a transcript changes with any one frame
             worst = space.by_frame(embedded[:, 0] - embedded[:, 1]).norm(dim=2).amax(1)
             angle = (FRAME_SCALE * worst**FRAME_POWER).clamp(max=math.pi / 2)
-        return Separation(distance.cpu().numpy(), angle.cpu().numpy())
+        return Separation(distance.numpy(), angle.numpy())
 
     def lightly_tampered() -> dict[str, Separation]:
         rng = np.random.default_rng(seed)
