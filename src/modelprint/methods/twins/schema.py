@@ -1,10 +1,12 @@
 """The contents of an integrity fingerprint."""
 
 import hashlib
+import re
 from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
+from pydantic_core import PydanticCustomError
 
 from modelprint.media.spec import InputSpec
 from modelprint.store.schema import Document, Files, Manifest, Method, ModelIdentity, Rule, Schema, Share
@@ -24,12 +26,21 @@ _FORMAT_1_NAMES = {
     "leak": "tampered_agreement",
 }
 Output = Literal["labels", "scores"]
-PathStep = Annotated[
-    str,
-    Field(
-        pattern=r"^(jpeg:([1-9]\d?|100)|resize:[1-9]\d{1,3}(:(bilinear|bicubic|lanczos))?|resample:[1-9]\d{3,4})$"
-    ),
-]
+
+
+def _known_step(step: str) -> str:
+    known = r"jpeg:([1-9]\d?|100)|resize:[1-9]\d{1,3}(:(bilinear|bicubic|lanczos))?|resample:[1-9]\d{3,4}"
+    if not re.fullmatch(known, step, re.ASCII):
+        raise PydanticCustomError(
+            "path_step",
+            "{step} is not a step; use jpeg:QUALITY (1 to 100), resize:PIXELS (10 to 9999, then "
+            ":bilinear, :bicubic or :lanczos if you know it) or resample:HERTZ (1000 to 99999)",
+            {"step": repr(step[:40])},
+        )
+    return step
+
+
+PathStep = Annotated[str, AfterValidator(_known_step)]
 
 
 class TwinRecipe(Schema):
