@@ -1,6 +1,7 @@
 """Read an application's reply: a label, a transcript, scores or a vector."""
 
 import reprlib
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -33,7 +34,7 @@ def read(reply: Any, *, speech: bool, select: ParsedResult | None = None) -> Ans
     with _explained(reply):
         data = plain(reply)
         if isinstance(data, str) and (events := streams.named_events(data)) is not None:
-            return results.read(events, speech, choose)
+            return _composed(results.read(events, speech, choose))
         if isinstance(data, str) and data.strip() in ("", "null"):
             raise EmptyError
         if choose:
@@ -42,13 +43,23 @@ def read(reply: Any, *, speech: bool, select: ParsedResult | None = None) -> Ans
                 check_status(data)
                 raise UnclearError("--select finds nothing in it") if data else EmptyError
             data = part
-        return shapes.read(data, speech)
+        return _composed(shapes.read(data, speech))
 
 
 def parse(reply: Any, *, speech: bool = False) -> Answer:
     """The step after a stream is joined and the answer selected."""
     with _explained(reply):
-        return shapes.read(plain(reply), speech)
+        return _composed(shapes.read(plain(reply), speech))
+
+
+def composed(text: str) -> str:
+    """Unicode has two spellings of an accented letter, and a label is the same in both."""
+    return unicodedata.normalize("NFC", text)
+
+
+def _composed(answer: Answer) -> Answer:
+    values = {composed(label): value for label, value in answer.values.items()}
+    return answer.model_copy(update={"text": answer.text and composed(answer.text), "values": values})
 
 
 def _selected(select: ParsedResult, data: Any) -> Any:
