@@ -66,7 +66,9 @@ Body = Annotated[str | None, _option(URL, "More fields for each request, as a JS
 KeyVariable = Annotated[str, _option(URL, "The variable that holds the key.", "--api-key-env")]
 Timeout = Annotated[float, _option(URL, "Seconds for each request.", min=0.01)]
 
-Send = Annotated[Literal["raw", "multipart", "base64"], _option(APPLICATION, "How each file is posted.")]
+Send = Annotated[
+    Literal["raw", "multipart", "base64", "kserve"], _option(APPLICATION, "How each file is posted.")
+]
 FieldName = Annotated[str | None, _option(APPLICATION, "The form field or JSON key for the file.", "--field")]
 Select = Annotated[str | None, _option(APPLICATION, "A JMESPath to the answer in the reply.")]
 

@@ -13,7 +13,7 @@ DEFAULT_KEY_VARIABLE = "MODELPRINT_API_KEY"
 @dataclass(frozen=True, kw_only=True)
 class RequestFormat:
     # Applications: how they want their files, and where their answer is.
-    send: Literal["raw", "multipart", "base64"] = "raw"
+    send: Literal["raw", "multipart", "base64", "kserve"] = "raw"
     field_name: str | None = None  # "file" for multipart, "inputs" for base64
     select: str | None = None  # a JMESPath
 

@@ -16,7 +16,7 @@ from modelprint.core.identity import said_of_itself
 from modelprint.core.request import RequestFormat
 from modelprint.core.transcript import Exchange, Query
 from modelprint.errors import ModelprintError, RequestFailedError, first_line
-from modelprint.targets import answers
+from modelprint.targets import answers, kserve
 from modelprint.targets.client import Client, decoded
 
 Send = Callable[[str, bytes], Any]  # (file name, file content) -> reply
@@ -64,7 +64,7 @@ class Application:
                 # In a classifier of cars, say, such a field may be the answer itself.
                 outcome = {
                     "reply": answer.model_dump(),
-                    "served": {k: v for k, v in served.items() if v != answer.text},
+                    "served": {k: v for k, v in served.items() if answers.composed(v) != answer.text},
                 }
             yield Exchange(query=query, queries=self.budget.spent - spent if self.host else 1, **outcome)
 
@@ -105,10 +105,12 @@ def import_function(target: str) -> Callable[[bytes], Any]:
 
 @contextmanager
 def to_url(url: str, form: RequestFormat, budget: Budget) -> Iterator[Send]:
-    def send(file_name: str, content: bytes) -> str:
+    def send(file_name: str, content: bytes) -> Any:
         kind = "audio/wav" if file_name.endswith(".wav") else "image/png"
         body: dict[str, Any]
-        if form.send == "multipart":
+        if model:
+            body = model.request(content, is_speech=kind == "audio/wav")
+        elif form.send == "multipart":
             body = {"files": {form.field_name or "file": (file_name, content, kind)}, "data": form.body}
         elif form.send == "base64":
             body = {"json": {**form.body, form.field_name or "inputs": base64.b64encode(content).decode()}}
@@ -118,7 +120,7 @@ def to_url(url: str, form: RequestFormat, budget: Budget) -> Iterator[Send]:
                 "headers": {"Content-Type": client.http.headers.get("Content-Type", kind)},
             }
         try:
-            return client.post(None, **body)
+            return model.answer(client.post(model.path, **body)) if model else client.post(None, **body)
         except RequestFailedError as error:
             if advice := _NOT_WORTH_REPEATING.get(error.status or 0):
                 raise ModelprintError(f"{client.name} answered {error}; {advice}") from error
@@ -131,4 +133,5 @@ def to_url(url: str, form: RequestFormat, budget: Budget) -> Iterator[Send]:
     if form.send == "multipart" and any(isinstance(value, Mapping) for value in form.body.values()):
         raise ModelprintError("a form's fields cannot be nested; write that part of --body as a string")
     with Client(url, form, budget) as client:
+        model = kserve.Model(client) if form.send == "kserve" else None
         yield send
