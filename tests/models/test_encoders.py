@@ -9,6 +9,7 @@ import transformers as hf
 from PIL import Image
 
 import modelprint
+from modelprint.media import drawings
 from modelprint.media import files as media
 from modelprint.models.encoder_loading import open_encoder
 from modelprint.models.options import CustomEncoder, LoadOptions, Preprocessing
@@ -218,6 +219,18 @@ def test_a_stated_pooling_keeps_its_own_views(name):
     *first, mean = embed_a_file((model, processor))[1]
     assert_views(embed_a_file((model, processor), pooling="cls")[1], first)
     assert_views(embed_a_file((model, processor), pooling="mean")[1], [mean])
+
+
+def test_distilled_deit_with_both_its_heads_is_intact(tmp_path):
+    model, processor, _ = made("deit")
+    drawings.draw(tmp_path, 24, 28)
+    settings = {"pairs": 8, "batch": 8, "steps": 80, "epsilon": 0.3, "seed": 0}
+    twins = modelprint.twins((model, processor), tmp_path, options=LoadOptions("cpu", "float32"), **settings)
+
+    def classify(content):
+        return model(processed(processor, content)).logits.detach().numpy()
+
+    assert modelprint.verify(twins, classify, alpha=0.05, beta=0.05, seed=0).verdict == "intact"
 
 
 def test_a_pooling_that_cannot_apply_is_refused():

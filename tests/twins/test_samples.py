@@ -31,6 +31,7 @@ def read(tmp_path, notes, monkeypatch):
         ("a.png", "L"),
         ("a.webp", "RGB"),
         ("a.png", "I;16"),
+        *((f"a.{suffix}", "RGB") for suffix in ("avif", "bmp", "gif", "tif", "ppm", "jp2")),
     ],
 )
 def test_pictures_in_any_form(tmp_path, read, name, mode):
@@ -135,7 +136,14 @@ def test_exif_rotation_is_applied(tmp_path, read):
 
 
 @pytest.mark.parametrize(
-    ("name", "rate", "channels"), [("a.wav", 8000, 1), ("a.flac", 44100, 2), ("a.mp3", 48000, 2)]
+    ("name", "rate", "channels"),
+    [
+        ("a.wav", 8000, 1),
+        ("a.flac", 44100, 2),
+        ("a.mp3", 48000, 2),
+        ("a.ogg", 22050, 1),
+        ("a.aiff", 44100, 1),
+    ],
 )
 def test_clips_in_any_form(tmp_path, read, name, rate, channels):
     tone = 0.2 * np.sin(2 * np.pi * 440 * np.arange(rate) / rate)
