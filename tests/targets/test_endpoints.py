@@ -104,6 +104,18 @@ def test_a_token_is_found_in_the_word_that_an_overrun_shows(made, loopback):
     assert modelprint.verify(made, loopback(server)).verdict == "derived"
 
 
+def test_single_samples_are_not_taken_for_a_mix(made, loopback):
+    result = modelprint.verify(made, loopback(StandIn(made, logprobs=False)), samples=1, seed=0)
+    assert "repeat" not in [control.kind for control in result.controls]
+
+
+def test_a_key_in_the_body_reaches_no_record(made, loopback, tmp_path):
+    request = RequestFormat(body={"api_key": KEY, "lora": "mine"})
+    modelprint.verify(made, loopback(server := StandIn(made)), request=request, record=tmp_path / "record")
+    stored = zipfile.ZipFile(tmp_path / "record").read("record.json").decode()
+    assert (server.bodies[-1]["api_key"], KEY in stored, '"lora":"mine"' in stored) == (KEY, False, True)
+
+
 def test_null_log_probabilities_are_an_error_when_insisted_on(made, smol, loopback, refused):
     url = loopback(StandIn(made, logprobs=False))
     assert "no log-probabilities" in refused("verify", smol, url, "--access=top-k")

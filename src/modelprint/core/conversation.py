@@ -37,7 +37,7 @@ class Conversation:
         for exchange in self.target.ask(missing):
             done[exchange.query.name] = exchange
             self.exchanges.append(exchange)
-            if not exchange.failure:
+            if self.journal.path and not exchange.failure:
                 self.journal.offer(ANSWER + exchange.query.name, exchange.model_dump(mode="json"))
             self.advance(exchange.queries)
         return [done[query.name] for query in queries]

@@ -46,7 +46,7 @@ def with_identity(result: Result, exchanges: Sequence[Exchange]) -> Result:
                 f"The answers are mixed: its replies name more than one {field}, {_listed(counts)}. "
                 "Turn fallbacks and load balancing off, or check each one by its own name."
             )
-            changes |= {"verdict": INCONCLUSIVE, "reason": reason, "p_value": 1.0}
+            changes |= {"verdict": INCONCLUSIVE, "reason": reason, "p_value": 1.0, "caveats": []}
     return result.model_copy(update=changes)
 
 

@@ -20,7 +20,7 @@ import tenacity
 from modelprint.core.budget import Budget
 from modelprint.core.request import DEFAULT_KEY_VARIABLE, RequestFormat
 from modelprint.errors import ModelprintError, RequestFailedError
-from modelprint.locations import address
+from modelprint.locations import address, names_credential
 from modelprint.targets.connection import CONNECT_TIMEOUT, UNREACHABLE, Connection
 from modelprint.targets.secrets import Secrets
 
@@ -108,7 +108,12 @@ class Client:
         if key:
             headers[key_header] = f"Bearer {key}" if key_header == "Authorization" else key
         headers.update(form.headers)
-        self.secrets = Secrets(url, form.headers, key)
+        self.body_credentials = {
+            name: value
+            for name, value in form.body.items()
+            if isinstance(value, str) and names_credential(name)
+        }
+        self.secrets = Secrets(url, {**form.headers, **self.body_credentials}, key)
         self._connection = Connection(self.url, headers)
         self.http = self._connection.http
         self._at = cache(lambda path: self.url.copy_with(path=path))

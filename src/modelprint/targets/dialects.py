@@ -43,6 +43,10 @@ class Setup(Schema):
     is_greedy: bool = False  # and is then known to give its likeliest word: by measurement, or by the user
     notes: tuple[str, ...] = ()
 
+    @property
+    def is_sampled(self) -> bool:
+        return not self.top and not self.never_varies
+
     def changed(self, **changes: object) -> Self:
         return self.model_copy(update=changes)
 

@@ -10,6 +10,7 @@ from modelprint.core.budget import Budget
 from modelprint.core.request import RequestFormat
 from modelprint.core.transcript import Exchange, Query
 from modelprint.errors import ModelprintError, RequestFailedError
+from modelprint.locations import HIDDEN
 from modelprint.targets import dialects, replies
 from modelprint.targets.client import BusyError, Client, ReportedError, SilenceError, host, parse_url
 from modelprint.targets.dialects import BY_HOST, DIALECTS, Setup
@@ -65,7 +66,8 @@ class Endpoint:
         except RequestFailedError as error:
             outcome |= {"failure": str(error), "status": error.status}
             self._count_failure(error)
-        return Exchange(query=query, route=route, request=body, queries=sum(attempts), **outcome)
+        keys = dict.fromkeys(body.keys() & self.client.body_credentials, HIDDEN)
+        return Exchange(query=query, route=route, request=body | keys, queries=sum(attempts), **outcome)
 
     def _count_failure(self, error: RequestFailedError) -> None:
         if isinstance(error, SilenceError) and not self._has_replied:

@@ -1,10 +1,14 @@
 """What a target is asked about, and what is seen of it."""
 
-from typing import Annotated, Literal
+from functools import cached_property
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import Field
 
 from modelprint.store.schema import Schema
+
+if TYPE_CHECKING:
+    import numpy as np
 
 Text = Annotated[str, Field(min_length=1, max_length=4000)]
 Word = Annotated[str, Field(min_length=1, max_length=100)]
@@ -67,3 +71,19 @@ class Answer(Schema):
 
     text: str | None = None  # a label or a transcript
     values: dict[str, float] = Field(default_factory=dict)  # scores by label, or a vector by index
+
+    def __eq__(self, other: object) -> bool:
+        """pydantic's own would compare the cached array."""
+        return isinstance(other, Answer) and (self.text, self.values) == (other.text, other.values)
+
+    @cached_property
+    def numbers(self) -> "np.ndarray":
+        """[values]. A vector may be a whole hidden state, and is compared many times."""
+        import numpy as np
+
+        return np.fromiter(self.values.values(), float, len(self.values))
+
+    @cached_property
+    def layout(self) -> int:
+        """Equal for two answers whose numbers line up."""
+        return hash(tuple(self.values))

@@ -93,22 +93,18 @@ class Controls:
 
     def alongside(self, new: range) -> list[Question]:
         """The controls to shuffle in with these probes."""
-        if not self.is_remote:
+        if not (setup := self.check.conditions.setup) or not self.is_remote:
             return []
-        count = self.rule.later_repeats if new.start else self.rule.first_repeats
-        is_sampled = self.check.conditions.access.queries_per_probe > 1  # its samples are repeats already
-        # Later ones go back to the first probes, to span the whole run.
-        repeats = [
-            Question(f"repeat {number}", "repeat", self.probes[item].probe, item)
-            for number in range(
-                len(self.repeats), len(self.repeats) + min(count, len(new)) * (not is_sampled)
-            )
-            for item in [number % (new.start or new.stop)]
-        ]
-        self.repeats += repeats
-        return repeats + self._more_positives(
-            new[:: self.rule.probes_per_positive][: max(1, len(new) // self.rule.probes_per_positive)]
-        )
+        wanted = self.rule.later_repeats if new.start else self.rule.first_repeats
+        done, count = (
+            len(self.repeats),
+            0 if setup.is_sampled else min(wanted, len(new)),
+        )  # samples differ anyway
+        for number in range(done, done + count):
+            item = number % (new.start or new.stop)  # later ones go back to earlier probes, to span the run
+            self.repeats.append(Question(f"repeat {number}", "repeat", self.probes[item].probe, item))
+        spacing = self.rule.probes_per_positive
+        return self.repeats[done:] + self._more_positives(new[::spacing][: max(1, len(new) // spacing)])
 
     def topped_up(self) -> list[Question]:
         """More positive controls, for a verdict that leans on them."""
@@ -218,15 +214,13 @@ class Controls:
     def _more_positives(self, items: Sequence[int]) -> list[Question]:
         fingerprint = self.check.fingerprint
         phrases = easiest_phrases(fingerprint)[: math.ceil(len(fingerprint.sanity_prompts) / 2)]
-        new = [
-            Question(f"positive {item}", "positive", control, item, self._samples)
-            for number, item in enumerate(items, len(self.positives))
-            for control in [
-                ending_in(self.probes[item].probe, phrases[number % len(phrases)], fingerprint.prompt_mode)
-            ]
-        ]
-        self.positives += new
-        return new
+        done = len(self.positives)
+        for number, item in enumerate(items, done):
+            control = ending_in(
+                self.probes[item].probe, phrases[number % len(phrases)], fingerprint.prompt_mode
+            )
+            self.positives.append(Question(f"positive {item}", "positive", control, item, self._samples))
+        return self.positives[done:]
 
     def _sanity(self) -> Control:
         """Against what the known models score on them, as a small model may know few of the phrases."""

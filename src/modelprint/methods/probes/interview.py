@@ -64,7 +64,7 @@ class Interview:
                 )
             ]
         shared["text"] = next_word.prompt(probe, setup)
-        if setup.top or setup.never_varies:
+        if not setup.is_sampled:
             return [Query(**shared, name=question.name)]
         rng = random.Random(f"{self.seed} {question.name}")
         sizes = [

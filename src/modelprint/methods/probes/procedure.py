@@ -165,7 +165,7 @@ class Procedure:
             and (setup or self.fingerprint.prompt_mode == "chat")
         ):
             notes.append(_NO_CONTROLS)
-        if setup and self.probes and self.conditions.access.queries_per_probe > 1:
+        if setup and self.probes and setup.is_sampled:
             notes.append("Samples cannot show whether another model writes a share of the replies.")
         # Without the server's own words, which may quote a probe.
         if failed := [one.failure.split(" (")[0] for one in exchanges if one.failure and one.queries]:

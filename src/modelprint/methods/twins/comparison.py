@@ -31,8 +31,8 @@ class Comparer:
         forgiving: bool = False,
     ) -> None:
         self._unrelated, self._rule, self._speech, self._forgiving = unrelated, rule, speech, forgiving
-        self._known: dict[int, tuple[Answer, dict[str, float], float]] = {}
-        numbers = np.array([value for answer in answers for value in answer.values.values()])
+        self._known: dict[int, tuple[Answer, np.ndarray]] = {}
+        numbers = np.concatenate([[], *(answer.numbers for answer in answers)])
         has_text = all(answer.text for answer in answers)
         self.has_one_score = bool(answers) and all(len(answer.values) == 1 for answer in answers)
         self.has_confidence = self.has_one_score and has_text
@@ -59,14 +59,11 @@ class Comparer:
         return bool(jiwer.wer(" ".join(longer), " ".join(shorter)) <= self._rule.word_error_limit)
 
     def distance(self, first: Answer, second: Answer) -> float:
-        (left, least), (right, fewest) = self._levels(first), self._levels(second)
-        labels = left | right  # a label beyond a top-k list scores at most the list's lowest
-        ends = [left.get(one, least) for one in labels], [right.get(one, fewest) for one in labels]
-        if not self._step:
-            return math.dist(*ends) / math.sqrt(len(labels))
-        # What rounding could explain is no difference.
-        slack = self._step * (np.exp(-np.minimum(*ends)) if self._floor else 1)
-        return float(np.sqrt(np.mean((np.abs(np.subtract(*ends)) - slack).clip(min=0) ** 2)))
+        ends = self._aligned(first, second)
+        gaps = np.abs(ends[0] - ends[1])
+        if self._step:  # what rounding could explain is no difference
+            gaps = (gaps - self._step * (np.exp(-np.minimum(*ends)) if self._floor else 1)).clip(min=0)
+        return math.sqrt(gaps @ gaps / len(gaps))
 
     @cached_property
     def _typical(self) -> float:
@@ -79,7 +76,7 @@ class Comparer:
         if self._floor is None:
             varies = self._typical >= self._rule.least_scale_steps * self._step
             return varies and all(len(answer.values) >= (2 if has_text else 1) for answer in answers)
-        visible = [sum(value > self._floor for value in self._scores(one).values()) for one in answers]
+        visible = [int(np.count_nonzero(self._scores(one) > self._floor)) for one in answers]
         # A confidence in whole percent says too little to be worth its larger error rates.
         is_coarse = self.has_one_score and self._step * self._rule.least_score_steps >= 1
         return min(visible) > 0 and bool(np.median(visible) >= 2) and not is_coarse
@@ -95,19 +92,32 @@ class Comparer:
         step = self._step or (float(numbers[numbers > 0].min()) if numbers.min() == 0 else 1e-300)
         return self._rule.least_score_steps * step
 
-    def _scores(self, answer: Answer) -> dict[str, float]:
+    def _scores(self, answer: Answer) -> np.ndarray:
+        """Beside one confidence stands the chance of all the other labels."""
         is_confidence = self.has_one_score and self._floor
-        return answer.values | {_REST: 1 - sum(answer.values.values())} if is_confidence else answer.values
+        return np.append(answer.numbers, 1 - answer.numbers.sum()) if is_confidence else answer.numbers
 
-    def _levels(self, answer: Answer) -> tuple[dict[str, float], float]:
-        """The scores on the scale of distances, and the lowest."""
+    def _levels(self, answer: Answer) -> np.ndarray:
+        """The scores on the scale of distances."""
         if id(answer) not in self._known:
-            floor, values = self._floor, self._scores(answer)
-            levels = (
-                {name: math.log(max(value, floor)) for name, value in values.items()} if floor else values
-            )
-            self._known[id(answer)] = answer, levels, min(levels.values())  # the answer keeps its id in use
-        return self._known[id(answer)][1:]
+            scores = self._scores(answer)
+            # The answer keeps its id in use.
+            self._known[id(answer)] = answer, np.log(scores.clip(min=self._floor)) if self._floor else scores
+        return self._known[id(answer)][1]
+
+    def _aligned(self, first: Answer, second: Answer) -> list[np.ndarray]:
+        """Two arrays [labels]. A label beyond a top-k list scores at most the list's lowest."""
+        if first.layout == second.layout:
+            return [self._levels(first), self._levels(second)]
+        sides = [
+            dict(zip([*one.values, _REST], self._levels(one).tolist(), strict=False))
+            for one in (first, second)
+        ]
+        lowest = [min(side.values()) for side in sides]
+        return [
+            np.array([side.get(name, least) for name in sides[0] | sides[1]])
+            for side, least in zip(sides, lowest, strict=True)
+        ]
 
 
 def label(answer: Answer) -> tuple[str, ...]:
@@ -130,12 +140,13 @@ def _differ_by_a_letter(first: str, second: str) -> bool:
 
 
 def _sum_to_one(answers: Sequence[Answer]) -> bool:
-    return all(len(answer.values) > 1 and abs(sum(answer.values.values()) - 1) < 0.05 for answer in answers)
+    return all(len(answer.values) > 1 and abs(answer.numbers.sum() - 1) < 0.05 for answer in answers)
 
 
 def _rounding_step(numbers: np.ndarray) -> float:
     """0 if they are not rounded to some decimal place. Rounded ones may have passed through float32 since."""
     for decimals in range(9):
-        if np.allclose(numbers, numbers.round(decimals), rtol=2e-7 * (decimals < 5), atol=0):
+        rtol = 2e-7 * (decimals < 5)
+        if all(np.allclose(part, part.round(decimals), rtol, 0) for part in (numbers[:100], numbers)):
             return 10.0**-decimals
     return 0.0

@@ -14,12 +14,13 @@ _Reading = Callable[[Answer], Answer]
 
 def interpreted(answers: Answers, rule: TwinRule, *, speech: bool) -> Answers:
     given = [answer for answer in answers.values() if answer]
-    if scored := [answer for answer in given if answer.values]:
-        # An application that gives scores gives them for every file, so a bare text is a notice or a refusal.
+    scored, bare = [one for one in given if one.values], [one for one in given if not one.values]
+    # An application gives scores for every file or for none, so the other replies are notices or refusals.
+    if scored and not (len(bare) > len(scored) and all(one == scored[0] for one in scored)):
         read = _of_numbers(scored, rule)
         return {upload: read(one) if one and one.values else None for upload, one in answers.items()}
-    read = _unchanged if speech else _of_labels(given)
-    return {upload: one and read(one) for upload, one in answers.items()}
+    read = _unchanged if speech else _of_labels(bare)
+    return {upload: read(one) if one and not one.values else None for upload, one in answers.items()}
 
 
 def _unchanged(answer: Answer) -> Answer:
@@ -38,9 +39,9 @@ def _of_labels(answers: Sequence[Answer]) -> _Reading:
 
 
 def _of_numbers(answers: Sequence[Answer], rule: TwinRule) -> _Reading:
-    rows = [list(answer.values.values()) for answer in answers]
-    if any(min(row) < 0 for row in rows) or all(max(row) <= 1 for row in rows):
+    if any(one.numbers.min() < 0 for one in answers) or all(one.numbers.max() <= 1 for one in answers):
         return _unchanged
+    rows = [list(answer.values.values()) for answer in answers]
     is_unlabelled = not any(answer.text for answer in answers)
     if is_unlabelled and all(len(row) == 2 and row[0].is_integer() and row[1] <= 1 for row in rows):
         return _class_and_confidence

@@ -111,6 +111,10 @@ class Judge:
             for kind in sorted(ratios, key=lambda kind: -ratios[kind])
             if ratios[kind] > evidence.rule.give_up
         ]
+        # Disagreements that are in doubt may count once more sensitive pairs have set the scale of scores.
+        robust = evidence.agreement("preprocessing-robust")
+        if any(not agrees and not evidence.splits(pair) for pair, agrees in robust.items()):
+            hopeful.append("sensitive")
         example = "resample:8000" if self.is_speech else "jpeg:90"
         return next(filter(None, (self._next(kind, self.round_pairs) for kind in hopeful)), None) or Decision(
             "inconclusive",
