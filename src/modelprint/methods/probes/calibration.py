@@ -1,8 +1,6 @@
 """What the known models say about a score."""
 
-import math
 from dataclasses import dataclass, replace
-from typing import Self
 
 import numpy as np
 
@@ -22,20 +20,14 @@ class Calibration:
     threshold: float
     observed_spread: float  # of the controls' runs
     assumed_spread: float  # the least that the rule allows
-    habits: Null | None = None
 
     def p_value(self, score: float) -> float:
-        """All the nulls must fall, so the largest p-value holds without correction."""
-        return max(null.p_value(score) for null in (self.independent, self.siblings, self.habits) if null)
+        """With a parent both nulls must fall, so the larger p-value holds without correction."""
+        return max(null.p_value(score) for null in (self.independent, self.siblings) if null)
 
     def detects(self, score: float) -> bool:
         # When all controls score alike, τ is their score, and matching it shows nothing.
         return score >= self.threshold and score > self.independent.centre + LEAST_GAP
-
-    def with_habits(self, centre: float, error: float, alpha: float) -> Self:
-        """Add the null that the suspect's own answers to respelt probes give."""
-        habits = replace(self.independent, centre=centre, scale=math.hypot(self.independent.scale, error))
-        return replace(self, habits=habits, threshold=max(self.threshold, habits.bound(alpha)))
 
 
 def calibrate(scorer: Scorer, rule: ProbeRule, share: float = 1.0) -> Calibration:

@@ -78,9 +78,7 @@ class Procedure:
         if verdict == "derived" and self.fingerprint.prompt_mode == "chat" and self.conditions.has_controls:
             analysis = yield from self._less_habits(analysis, is_last=is_last)
             verdict, reason = analysis.weigh()
-        self.analyses.append(
-            InterimAnalysis(probes=len(self.probes), threshold=analysis.calibration.threshold)
-        )
+        self.analyses.append(InterimAnalysis(probes=len(self.probes), threshold=analysis.threshold))
         # A weak relative ranks few of the words first, so by those alone it may miss a whole half.
         has_enough = 2 * len(self.probes) >= self.check.terms.window.count - 1 and not self._sees_one_word
         if not (

@@ -107,6 +107,9 @@ class ProbeRule(Rule):
     repeat_distance: Share = 0.3  # between two lists; batching and half precision stay far below it
     greedy_changes: Share = 0.25  # of repeats, as noise can turn a near tie
     respelt_probes: int = Field(default=8, ge=2)
+    respelling_share: float = Field(
+        default=0.5, gt=0, le=1
+    )  # of alpha: for those, and again for all the probes
 
     @classmethod
     def of(cls, mode: PromptMode, **changes: object) -> Self:

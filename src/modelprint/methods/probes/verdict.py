@@ -3,6 +3,7 @@
 There are up to three. Each spends a fixed share of the error budget, so the test is valid wherever it stops.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -10,6 +11,7 @@ from modelprint.methods.probes.calibration import Calibration, calibrate
 from modelprint.methods.probes.results import LineageVerdict, ProbeScore, Scores
 from modelprint.methods.probes.schema import LineageFingerprint, ProbeRule
 from modelprint.methods.probes.scores import Scorer
+from modelprint.stats.prediction import Null
 from modelprint.store.schema import Method
 from modelprint.targets.observations import Access, Observation
 
@@ -31,6 +33,7 @@ class Analysis:
     seen: Seen
     score: float
     calibration: Calibration
+    habits: Null | None = None  # what the meaning of chat probes gives this suspect, once that is measured
 
     @classmethod
     def of(
@@ -52,7 +55,16 @@ class Analysis:
 
     @property
     def p_value(self) -> float:
-        return min(1.0, self.calibration.p_value(self.score) / self.share)
+        """Both nulls must fall, so the larger p-value holds without correction."""
+        habitual = self.habits.p_value(self.score) / self.rule.respelling_share if self.habits else 0.0
+        return min(1.0, max(self.calibration.p_value(self.score) / self.share, habitual))
+
+    @property
+    def threshold(self) -> float:
+        habitual = (
+            self.habits.bound(self.rule.respelling_share * self.rule.alpha) if self.habits else -math.inf
+        )
+        return max(self.calibration.threshold, habitual)
 
     @property
     def is_futile(self) -> bool:
@@ -60,20 +72,18 @@ class Analysis:
 
     def given_habits(self, kept: float, error: float) -> "Analysis":
         """`kept` is the share of the suspect's score that outlasts respelling, and `error` that share's."""
-        alpha = self.share * self.rule.alpha
-        return replace(
-            self, calibration=self.calibration.with_habits(kept * self.score, error * self.score, alpha)
-        )
+        scale = math.hypot(self.calibration.independent.scale, error * self.score)
+        return replace(self, habits=Null(kept * self.score, scale, self.rule.respelt_probes - 1))
 
     def weigh(self) -> tuple[LineageVerdict, str]:
         calibration, rule, is_ours = self.calibration, self.rule, self.scorer.method == "default"
-        if calibration.habits and not calibration.detects(self.score):
+        if self.habits and self.score < self.threshold:
             return "inconclusive", (
                 "The suspect gives the probes' words, but too often also when the probes are respelt, so "
                 "their meaning may explain it. Use a fingerprint with more probes, or one made without "
                 "--chat."
             )
-        if not calibration.habits and not calibration.detects(calibration.base):
+        if not calibration.detects(calibration.base):
             return "inconclusive", (
                 "The base itself would not pass this test. Use fuller access or a larger --alpha, "
                 "or make a fingerprint with more controls or steps."
@@ -104,7 +114,7 @@ class Analysis:
         names = [control.model.name for control in self.scorer.fingerprint.controls]
         return Scores(
             suspect=self.score,
-            threshold=self.calibration.threshold,
+            threshold=self.threshold,
             base=self.calibration.base,
             quantised_base=self.calibration.quantised,
             parent=self.calibration.parent,
@@ -138,10 +148,10 @@ class Analysis:
                 f"The paper's threshold ignores --alpha. Here it accuses about {rate:.0%} of independent "
                 "models."
             )
-        if calibration.habits:
+        if self.habits:
             caveats.append(
                 f"Respelt probes show that their meaning alone gives this suspect a score of "
-                f"{calibration.habits.centre:.2f}. The test assumes that letter case adds little to an "
+                f"{self.habits.centre:.2f}. The test assumes that letter case adds little to an "
                 "independent model's score, so it is less sure than one with raw prompts."
             )
         if fingerprint.parent:
