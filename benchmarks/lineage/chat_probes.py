@@ -1,6 +1,7 @@
 """Fingerprints made with --chat, through a real llama-server that only chats, under hidden system prompts.
 
 Each Instruct model is the base in turn. The other is independent of it, and is absent from its panel.
+`--sizes 1.7B --quantisations Q4_0` serves an independent model that is stronger than either base.
 """
 
 from collections import defaultdict
@@ -19,6 +20,7 @@ OPTIONS = {"seed": 310, "recipe": {"probes": 20}, "bases": list(RUNS), "sizes": 
 OPTIONS |= {"quantisations": ["Q8_0", "Q4_K_M"], "personas": ["short", "long"]}
 QUICK = {"recipe": {"probes": 10, "steps": 1, "screening": 4}, "bases": ["135M"], "sizes": ["135M"]}
 QUICK |= {"quantisations": ["Q8_0"], "personas": ["short"]}
+SERVED = RUNS | {"1.7B": "HuggingFaceTB/SmolLM2-1.7B"}  # which is kept out of all tuning
 PERSONAS = {
     "short": HIDDEN_PERSONA,
     "long": (
@@ -51,14 +53,14 @@ def run(options) -> None:
     }
     for size, quantisation, persona in product(options.sizes, options.quantisations, options.personas):
         with llama_server(
-            Path(zoo.gguf(RUNS[size], quantisation).location), persona=PERSONAS[persona]
+            Path(zoo.gguf(SERVED[size], quantisation).location), persona=PERSONAS[persona]
         ) as url:
             for base, shown in product(made, ACCESSES):
                 own = key(modelprint.digest(made[base]), size, quantisation, persona, shown)
                 if own not in zoo.journal.entries:
                     zoo.journal.put(own, check(made[base], url, ACCESSES[shown]))
                 result = modelprint.LineageResult(**zoo.journal.entries[own])
-                found[base, shown, "its own" if size == base else "the other's"].append(result)
+                found[base, shown, "its own" if size == base else "independent"].append(result)
 
     def row(results: list) -> list:
         closeness = [Outcome(None, result).closeness for result in results]
