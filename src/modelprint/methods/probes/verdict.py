@@ -138,8 +138,8 @@ class Analysis:
         ]
         if calibration.assumed_spread > calibration.observed_spread:
             caveats.append(
-                f"Those runs differ by only {calibration.observed_spread:.2g}, so the rule's least spread "
-                f"of {calibration.assumed_spread:.2g} sets the p-value. That is an assumption, not a "
+                f"Those runs' scores have a spread of {calibration.observed_spread:.2g}, so the rule's least "
+                f"spread of {calibration.assumed_spread:.2g} sets the p-value. That is an assumption, not a "
                 "measurement."
             )
         if self.scorer.method == "paper":
