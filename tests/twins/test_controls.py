@@ -52,6 +52,12 @@ def test_a_filter_in_any_language_is_not_accused(refusal, by_content):
     assert verdicts(filtered)["tampered"] == 0
 
 
+@pytest.mark.parametrize(("splits", "cause"), [(LIGHT, "normalisation"), (SWAPPED, "training mode")])
+def test_an_accusation_names_the_innocent_causes_that_twins_cannot_rule_out(splits, cause):
+    results = [modelprint.verify(MADE, application(splits, seed), seed=seed) for seed in range(5)]
+    assert {cause in result.reason for result in results if result.verdict == "tampered"} == {True}
+
+
 def test_a_refusal_among_scores_is_no_answer():
     def filtered(seed):
         return lambda file: "Rejected" if hashed(seed, file) < 0.2 else probabilities(EXACT, seed, file)

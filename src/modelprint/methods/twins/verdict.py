@@ -99,9 +99,11 @@ class Judge:
         p_value = min(1.0, max(1 / changed, 2 / max(light + heavy, 1e-300)))
         if p_value <= self.alpha:
             why = (
-                "while pairs that any other input path would break still agree. The weights have changed"
+                "while pairs that re-encoding or resizing would break still agree. The weights have changed, "
+                "unless the application's normalisation is not the stated one"
                 if light > heavy
-                else "and so do pairs that survive other paths. The encoder was swapped or much changed"
+                else "and so do pairs that survive other paths. The encoder was swapped or much changed, "
+                "unless it runs in training mode or with other preprocessing"
             )
             return Decision("tampered", f"Sensitive pairs disagree, {why}.", p_value)
         # The test that is ahead goes on. Each stays valid whatever decides when it is asked.
