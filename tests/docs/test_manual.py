@@ -7,6 +7,7 @@ import shlex
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 import tiny
 import torch
@@ -105,10 +106,14 @@ def test_a_page_runs(page, inputs, tmp_path, cli, loopback, monkeypatch):
         if arguments[0] == "scan":
             verdicts = [line.split()[0] for line in result.stdout.splitlines()[1:]]
             assert verdicts == ["derived", *["not-detected"] * (INDEPENDENT in arguments)]
-    names = {
-        "classify": classify,
-        "module": torch.nn.Sequential(torch.nn.AvgPool2d(16), torch.nn.Conv2d(3, 4, 4)),
-    }
+    torch.manual_seed(0)
+    module = torch.nn.Sequential(torch.nn.AvgPool2d(16), torch.nn.Conv2d(3, 4, 4))
+
+    def classify_with_module(content):
+        picture = torch.tensor(np.array(Image.open(io.BytesIO(content)))).permute(2, 0, 1) / 255
+        return module((picture - 0.5) / 0.25).flatten().tolist()
+
+    names = {"classify": classify_with_module, "module": module}
     for block in blocks(page, "python"):
         exec(here(block), names)
         results = [value for value in names.values() if isinstance(value, modelprint.Result)]
