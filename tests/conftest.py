@@ -100,9 +100,24 @@ def smol(tmp_path):
 
 
 @pytest.fixture
-def loopback():
-    """Start a server, and return its URL. `reply(request)` gives (status, text, extra headers)."""
+def serving():
+    """Run a socket server until the test ends, and return its host and port."""
     servers = []
+
+    def start(server):
+        servers.append(server)
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        return f"127.0.0.1:{server.server_address[1]}"
+
+    yield start
+    for server in servers:
+        server.shutdown()
+        server.server_close()
+
+
+@pytest.fixture
+def loopback(serving):
+    """Start a server, and return its URL. `reply(request)` gives (status, text, extra headers)."""
 
     def start(reply):
         class Handler(BaseHTTPRequestHandler):
@@ -122,14 +137,9 @@ def loopback():
             def log_message(self, *_):
                 pass
 
-        servers.append(ThreadingHTTPServer(("127.0.0.1", 0), Handler))
-        threading.Thread(target=servers[-1].serve_forever, args=[0.01], daemon=True).start()
-        return f"http://127.0.0.1:{servers[-1].server_port}"
+        return "http://" + serving(ThreadingHTTPServer(("127.0.0.1", 0), Handler))
 
-    yield start
-    for server in servers:
-        server.shutdown()
-        server.server_close()
+    return start
 
 
 @pytest.fixture(scope="session")

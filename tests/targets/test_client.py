@@ -25,9 +25,8 @@ def no_proxies(monkeypatch):
 
 
 @pytest.fixture
-def listen():
+def listen(serving):
     """Start a server that hands each connection to `talk(socket)`, and return its host and port."""
-    servers = []
 
     def start(talk):
         class Handler(socketserver.BaseRequestHandler):
@@ -35,15 +34,11 @@ def listen():
                 with suppress(OSError):  # the client may have given up
                     talk(self.request)
 
-        servers.append(socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler))
-        servers[-1].daemon_threads = True
-        threading.Thread(target=servers[-1].serve_forever, args=[0.01], daemon=True).start()
-        return f"127.0.0.1:{servers[-1].server_address[1]}"
+        server = socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler)
+        server.daemon_threads = True
+        return serving(server)
 
-    yield start
-    for server in servers:
-        server.shutdown()
-        server.server_close()
+    return start
 
 
 def post(url, **settings):
