@@ -16,7 +16,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from modelprint.errors import RequestFailedError
-from modelprint.targets.answers import UnreadableError, parse, read
+from modelprint.targets.answers import UnreadableError, read
 from modelprint.targets.observations import Answer
 from modelprint.targets.streams import events
 
@@ -309,7 +309,7 @@ def test_text_and_streams(reply, answer):
 def test_json_however_it_is_wrapped(name):
     document, answer = DOCUMENTS[name]
     text = json.dumps(document)
-    assert parse(document) == answer
+    assert read(document) == answer
     for reply in (text, text.encode(), json.dumps(document, indent=2), json.dumps(text), sse(document)):
         assert read(reply, speech=False) == answer
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import modelprint
 from modelprint.errors import RequestFailedError
 from modelprint.methods.twins.uploads import all_files
-from modelprint.targets.answers import parse
+from modelprint.targets.answers import read
 
 MADE = simulated.fingerprint()
 ANSWER = simulated.application(simulated.EXACT, 0)
@@ -152,7 +152,7 @@ def test_bad_sheets_are_refused(cli, refused, file, tmp_path):
     ],
 )
 def test_usual_replies(reply, text, values):
-    assert (parse(reply).text, parse(reply).values) == (text, values)
+    assert (read(reply).text, read(reply).values) == (text, values)
 
 
 keys = st.sampled_from(["label", "score", "text", "error", "embedding", "x"])
@@ -166,7 +166,7 @@ leaves = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_s
 )
 def test_any_json_is_an_answer_or_a_failure(reply):
     try:
-        answer = parse(reply)
+        answer = read(reply)
     except RequestFailedError:
         return
     assert answer.text or answer.values

@@ -9,7 +9,7 @@ from simulated import INTACT, LIGHT, OTHER_PATH, SWAPPED, application
 import modelprint
 from modelprint.methods.twins.comparison import Comparer
 from modelprint.methods.twins.schema import Rates, TwinRecipe
-from modelprint.targets.answers import parse
+from modelprint.targets.answers import read
 
 MADE = simulated.fingerprint()
 HEADS = {"ten classes": (1,) * 10, "two classes": (1, 1), "a rare class": (19, 1), "skewed": (12, 4, 2, 1, 1)}
@@ -122,15 +122,14 @@ def test_coarsely_rounded_scores_count_as_labels(decimals, output):
     scores = np.random.default_rng(0).dirichlet([1] * 5, 6)
     scores = scores.round(decimals) if decimals else scores
     answers = [
-        parse([{"label": label, "score": score} for label, score in enumerate(row.tolist())])
-        for row in scores
+        read([{"label": label, "score": score} for label, score in enumerate(row.tolist())]) for row in scores
     ]
     assert Comparer(answers, answers, MADE.rule, speech=False).output == output
 
 
 def test_transcripts_agree_within_a_word_error_rate():
     said, close, far = map(
-        parse, ["Please enter your password now.", "please enter your password no", "please enter"]
+        read, ["Please enter your password now.", "please enter your password no", "please enter"]
     )
     comparer = Comparer([said, close, far], [said], MADE.rule, speech=True)
     assert comparer.agree(said, close, 0)
@@ -149,6 +148,6 @@ def test_transcripts_agree_within_a_word_error_rate():
     ],
 )
 def test_short_transcripts_may_differ_by_a_letter(first, second, agree):
-    answers = [parse(first), parse(second)]
+    answers = [read(first), read(second)]
     assert Comparer(answers, answers, MADE.rule, speech=True, forgiving=True).agree(*answers, 0) == agree
     assert not Comparer(answers, answers, MADE.rule, speech=True).agree(*answers, 0)

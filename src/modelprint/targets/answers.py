@@ -25,7 +25,7 @@ class UnreadableError(RequestFailedError):
     """The reply may hold an answer, but a guess at it could accuse an honest application."""
 
 
-def read(reply: Any, *, speech: bool, select: ParsedResult | None = None) -> Answer:
+def read(reply: Any, *, speech: bool = False, select: ParsedResult | None = None) -> Answer:
     """`reply` is an HTTP body, a sheet's cell, or what a function returned.
 
     In a stream, `select` applies to each event, or else to the text that its deltas make up.
@@ -44,12 +44,6 @@ def read(reply: Any, *, speech: bool, select: ParsedResult | None = None) -> Ans
                 raise UnclearError("--select finds nothing in it") if data else EmptyError
             data = part
         return _composed(shapes.read(data, speech))
-
-
-def parse(reply: Any, *, speech: bool = False) -> Answer:
-    """The step after a stream is joined and the answer selected."""
-    with _explained(reply):
-        return _composed(shapes.read(plain(reply), speech))
 
 
 def composed(text: str) -> str:
