@@ -37,7 +37,7 @@ def run(
     terms = Terms(
         target="",
         window=commitment.window(whole, settings.start),
-        method=settings.method or whole.method,
+        method=settings.method_for(whole),
         alpha=whole.rule.alpha if settings.alpha is None else settings.alpha,
         seed=secrets.randbits(63) if settings.seed is None else settings.seed,
     )

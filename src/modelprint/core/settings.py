@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from modelprint.core.request import DEFAULT_REQUEST, RequestFormat
 from modelprint.models.options import DEFAULT_OPTIONS, LoadOptions
-from modelprint.store.schema import Method
+from modelprint.store.schema import Manifest, Method
 
 _FOR_ANY_URL = {"headers", "api_key_env", "timeout", "rate", "max_queries"}
 _FLAGS = {"field_name": "--field", "prefill": "--no-prefill"}
@@ -21,6 +21,9 @@ class Settings:
     options: LoadOptions = DEFAULT_OPTIONS
     own: dict[str, Any] = field(default_factory=dict)  # those that only some tests take, if given
     is_recorded: bool = False
+
+    def method_for(self, fingerprint: Manifest) -> Method:
+        return self.method or fingerprint.method
 
     def given(self) -> set[str]:
         """The options that depart from their defaults, less those that every test takes."""

@@ -20,7 +20,7 @@ from modelprint.text import storable
 
 def sizes(fingerprint: LineageFingerprint, settings: Settings, *, is_paid: bool) -> Access:
     """What to ask for. A local model's samples cost nothing."""
-    usual = 20 if is_paid and (settings.method or fingerprint.method) == "default" else 100
+    usual = 20 if is_paid and settings.method_for(fingerprint) == "default" else 100
     own = settings.own
     return Access(
         kind=own.get("access", "full"), top_k=own.get("top_k", 20), samples=own.get("samples", usual)
@@ -35,7 +35,7 @@ def to_endpoint(
     given = Conditions(access=asked, z=settings.own.get("z"))
     with endpoint.connect(url, settings.request, budget) as target:
         with reporter.stage("Preflight", 1) as advance:
-            may_prefix = (settings.method or fingerprint.method) == "default"
+            may_prefix = settings.method_for(fingerprint) == "default"
             setup, access = Preflight(
                 target,
                 easiest_phrases(fingerprint),

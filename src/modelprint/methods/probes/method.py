@@ -40,7 +40,7 @@ class ProbeTest(Test[LineageFingerprint, Conditions]):
     ) -> AbstractContextManager[tuple[Target, Conditions]]:
         from modelprint.methods.probes import connection
 
-        is_paper = (settings.method or fingerprint.method) == "paper"
+        is_paper = settings.method_for(fingerprint) == "paper"
         if is_paper and fingerprint.parent:
             raise ModelprintError(
                 "the paper's test cannot tell a model from its parent; leave out --method paper"
@@ -70,7 +70,7 @@ class ProbeTest(Test[LineageFingerprint, Conditions]):
         return bool(setup and is_same_model(setup, check.fingerprint.rule, kept, fresh))
 
     def refuse_sweep(self, fingerprint: LineageFingerprint, settings: Settings) -> None:
-        if (settings.method or fingerprint.method) == "paper":
+        if settings.method_for(fingerprint) == "paper":
             raise ModelprintError(
                 "the paper's threshold cannot be corrected for many checks; use --method default"
             )
@@ -82,7 +82,7 @@ class ProbeTest(Test[LineageFingerprint, Conditions]):
         from modelprint.methods.probes import connection, costs
 
         samples = connection.sizes(fingerprint, settings, is_paid=True).samples
-        return costs.estimate(fingerprint, settings.method or fingerprint.method, samples)
+        return costs.estimate(fingerprint, settings.method_for(fingerprint), samples)
 
     def describe(self, fingerprint: LineageFingerprint, *, reveal: bool) -> tuple[Rows, dict[str, object]]:
         return report.describe(fingerprint, reveal=reveal)
