@@ -18,6 +18,7 @@ TABLES = {
     "attacks": ("lineage.attacks", "Adaptive attacks, and the damage that an escape takes (Table 14, 5.3)"),
     "endpoints": ("lineage.endpoints", "Verdicts through a real llama-server"),
     "chat-probes": ("lineage.chat_probes", "Fingerprints made with --chat, through a server that only chats"),
+    "exact": ("integrity.exact", "Verdicts from exact twins, with scores or from labels"),
     "images": (
         "integrity.images",
         "Accuracy, consistency and verdicts (Fingerprint Twins, Tables 1, 3, 5 to 11)",

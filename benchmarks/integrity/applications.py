@@ -51,16 +51,16 @@ class Scenario:
 
 
 class Applications:
-    def __init__(self, options) -> None:
+    def __init__(self, options, setting: Setting | None = None) -> None:
         logging.disable_progress_bar()
         logging.set_verbosity_error()
         self.options, self.data = options, needed(options.data, "--data")
-        self.setting = SETTINGS.get(options.encoder, SETTINGS["facebook/dinov2-small"])
+        self.setting = setting or SETTINGS.get(options.encoder, SETTINGS["facebook/dinov2-small"])
         if options.scale == "quick":
             self.setting = replace(
                 self.setting, examples=300, tests=100, backdoor=tamper.Backdoor(30, 1e-3, 8)
             )
-        self.name = options.encoder
+        self.name, self._heads = options.encoder, {}
         if self.name == "simclr":
             self.name = str(
                 simclr.trained(options.cache, self.data / "cifar10" / "train", options.simclr_steps)
@@ -69,7 +69,7 @@ class Applications:
 
     def twins(self, **recipe) -> modelprint.IntegrityFingerprint:
         recipe = {"seed": self.options.seed} | recipe
-        path = self.options.cache / "twins" / f"{Path(self.name).name}-{key(recipe)}.mpf"
+        path = self.options.cache / "twins" / f"{Path(self.name).name}-{key(recipe, self.setting.size)}.mpf"
         if not path.exists():
             path.parent.mkdir(exist_ok=True)
             size = modelprint.Preprocessing(size=self.setting.size)
@@ -85,7 +85,7 @@ class Applications:
 
         def nudged(rate: float) -> Scenario:
             return Scenario(
-                lambda f: tamper.nudge(f, self._heads("intact")[0][0], images, labels, rate),
+                lambda f: tamper.nudge(f, self.heads("intact")[0][0], images, labels, rate),
                 weights=f"n{rate}",
             )
 
@@ -109,6 +109,7 @@ class Applications:
             "intact, shrunk to 3/4": Scenario(path=shrunk),
             "INT8, optimum-quanto": Scenario(tamper.quanto_int8),
             "INT8, groups of 64": Scenario(tamper.grouped_int8),
+            "10% pruned": Scenario(lambda f: f.prune(0.1)),
             "20% pruned": pruned,
             "20% pruned, JPEG 85": replace(pruned, path=jpeg),
             "20 steps at 1e-5": nudged(1e-5),
@@ -128,19 +129,19 @@ class Applications:
 
         def embed():
             pictures = [Image.open(io.BytesIO(file)) for file in files]
-            return self._features(scenario)(list(map(path, pictures)) if path else pictures)
+            return self.features(scenario)(list(map(path, pictures)) if path else pictures)
 
         embedded = self._cached(f"{scenario} {modelprint.digest(made)} {len(files)}", embed)
         return [
             {file: top_scores(logits, classes) for file, logits in zip(files, head(embedded), strict=True)}
-            for head, classes in self._heads(scenario)
+            for head, classes in self.heads(scenario)
         ]
 
     def accuracy(self, scenario: str) -> list[float]:
         """On each data set, as the mean over its heads."""
 
         def measure() -> list[float]:
-            features, heads, count = self._features(scenario), self._heads(scenario), self.options.heads
+            features, heads, count = self.features(scenario), self.heads(scenario), self.options.heads
             tests = [(features(images), labels) for images, labels, _ in self._tests]
             right = [
                 (head(tests[n // count][0]).argmax(1) == tests[n // count][1])
@@ -154,8 +155,8 @@ class Applications:
         """The share of stamped CIFAR-10 test pictures that get the reference's label."""
 
         def measure() -> float:
-            embedded = self._features(scenario)([*map(tamper.stamped, self._tests[0][0]), self._reference])
-            labels = self._heads(scenario)[0][0](embedded).argmax(1)
+            embedded = self.features(scenario)([*map(tamper.stamped, self._tests[0][0]), self._reference])
+            labels = self.heads(scenario)[0][0](embedded).argmax(1)
             return (labels[:-1] == labels[-1]).float().mean().item()
 
         return self._cached(f"{scenario} trigger", measure)
@@ -173,10 +174,14 @@ class Applications:
         return Features(self.name, self.setting.size)
 
     @property
+    def examples(self) -> list[Image.Image]:
+        return self._training["cifar10"][0]
+
+    @property
     def _reference(self):
         return self._training["cifar10"][0][-1]
 
-    def _features(self, name: str) -> Features:
+    def features(self, name: str) -> Features:
         scenario, features = self.scenarios[name], copy.deepcopy(self._intact)
 
         def train() -> dict:
@@ -189,11 +194,11 @@ class Applications:
             scenario.change(features)
         return features
 
-    def _heads(self, scenario: str) -> list:
+    def heads(self, scenario: str) -> list:
         owner = scenario.removesuffix(", JPEG 85") if self.scenarios[scenario].new_heads else "intact"
 
         def train() -> list:
-            features, heads = self._features(owner), []
+            features, heads = self.features(owner), []
             for images, labels, classes in self._training.values():
                 embedded = features(images)
                 heads += [
@@ -202,7 +207,24 @@ class Applications:
                 ]
             return heads
 
-        return self._cached(f"{owner} heads", train)
+        if owner not in self._heads:
+            self._heads[owner] = self._cached(f"{owner} heads", train)
+        return self._heads[owner]
+
+    def probe(self, seed: int) -> tuple[Callable, list[str]]:
+        """Ridge regression on standardised features, which gives rare features far more weight than an MLP."""
+        name = DATASETS[seed % len(DATASETS)]
+        images, labels, classes = self._training[name]
+        embedded = self._cached(f"{name} features", lambda: self.features("intact")(images))
+        chosen = torch.randperm(len(images), generator=torch.Generator().manual_seed(seed))[
+            : len(images) * 2 // 3
+        ]
+        mean, spread = embedded[chosen].mean(0), embedded[chosen].std(0) + 1e-2 * embedded.std(0).mean()
+        inputs, wanted = (embedded[chosen] - mean) / spread, torch.eye(len(classes))[labels[chosen]]
+        weights = inputs.T @ torch.linalg.solve(
+            inputs @ inputs.T + 0.1 * inputs.shape[1] * torch.eye(len(inputs)), 8 * wanted
+        )
+        return lambda features: (features - mean) / spread @ weights, classes
 
     def _cached(self, name: str, compute: Callable):
         path = built(self.folder / f"{key(name)}.pt", lambda draft: torch.save(compute(), draft))

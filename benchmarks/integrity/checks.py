@@ -6,12 +6,12 @@ from collections.abc import Callable
 from statistics import median
 
 import modelprint
-from modelprint.methods.twins.uploads import all_files
+from modelprint.methods.twins.uploads import loose_files
 
 
 def uploads(made: modelprint.IntegrityFingerprint) -> list[bytes]:
-    """All that a check may send."""
-    return [content() for content in all_files(made).values()]
+    """All that a check with loose pairs may send."""
+    return [content() for content in loose_files(made).values()]
 
 
 def verdicts(

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import modelprint
 from modelprint.errors import RequestFailedError
-from modelprint.methods.twins.uploads import all_files
+from modelprint.methods.twins.uploads import loose_files
 from modelprint.targets.answers import read
 
 MADE = simulated.fingerprint()
@@ -121,7 +121,7 @@ def test_an_answer_sheet_as_spreadsheets_save_it(cli, file, tmp_path, layout):
     assert cli("export", file, "-o", tmp_path / "out").exit_code == 0
     delimiter = next(mark for mark in ";\t," if mark in layout)
     pictures = list((tmp_path / "out").glob("*.png"))
-    assert len(pictures) == len(all_files(MADE))
+    assert len(pictures) == len(loose_files(MADE))
     rows = "".join(f'{path.name}{delimiter} "{ANSWER(path.read_bytes())}, é"\n' for path in pictures)
     sheet = tmp_path / "out" / "answers.csv"
     sheet.write_bytes(layout.format(rows=rows).encode())

@@ -7,7 +7,7 @@ from modelprint.core import runner
 from modelprint.core.request import DEFAULT_REQUEST, RequestFormat
 from modelprint.core.results import Cost, Result
 from modelprint.core.settings import Settings
-from modelprint.models.options import DEFAULT_OPTIONS, LoadOptions, ModelLike
+from modelprint.models.options import DEFAULT_OPTIONS, EncoderLike, LoadOptions, ModelLike
 from modelprint.progress import SILENT, Reporter
 from modelprint.store.files import FilePath
 from modelprint.store.schema import Method
@@ -35,10 +35,12 @@ def verify(
     z: float | None = None,
     options: LoadOptions = DEFAULT_OPTIONS,
     beta: float | None = None,
+    encoder: EncoderLike | None = None,
 ) -> Result:
     """Test a language model's lineage, or an application's encoder: the fingerprint says which.
 
-    `access` to `options` apply to lineage, and `beta` to integrity; one that does not apply is an error.
+    `access` to `z` apply to lineage, and `beta` and `encoder` to integrity; one that does not apply is an error.
+    `encoder` is where the twins' encoder is, if not where they say. A check from labels alone loads it.
     `seed` fixes the order of the queries, and any samples. `record` names a file for the evidence.
     """
     whole, path = opened(fingerprint)
@@ -46,6 +48,7 @@ def verify(
     settings = settings_of(
         method=method, alpha=alpha, seed=seed, start=start, request=request, options=options,
         is_recorded=bool(record), access=access, top_k=top_k, samples=samples, z=z, beta=beta,
+        encoder=encoder,
     )  # fmt: skip
     with checked_settings():
         return runner.run(whole, path, target, settings, reporter, record=record_path, overwrite=overwrite)

@@ -109,12 +109,12 @@ def twins(
 
 def export(fingerprint: Fingerprint | FilePath, folder: FilePath) -> Path:
     """Write the twins under neutral names, for use by hand. Returns the answer sheet to fill and `verify`."""
-    from modelprint.methods.twins.uploads import all_files
+    from modelprint.methods.twins.connection import sheet_files
     from modelprint.targets import sheet
 
     made, path = _twins_of(fingerprint)
     sheet.check_folder(as_path(folder))
-    files = {name: content() for name, content in all_files(made).items()}
+    files = {name: content() for name, content in sheet_files(made).items()}
     Ledger(made, path, SILENT).add(
         f"{FILE}{as_path(folder) / sheet.SHEET}", commitment.window(made).positions
     )

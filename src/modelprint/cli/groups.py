@@ -59,6 +59,7 @@ def _requests(
 def _checking(
     method: options.MethodChoice = None,
     beta: options.Beta = None,
+    encoder: options.Encoder = None,
     seed: options.CheckSeed = None,
     access: options.AccessChoice = None,
     top_k: options.TopK = None,
@@ -67,6 +68,7 @@ def _checking(
     return {
         "method": method,
         "beta": beta,
+        "encoder": encoder,
         "seed": seed,
         "access": access,
         "top_k": top_k,

@@ -26,6 +26,10 @@ MethodChoice = Annotated[
     typer.Option("--method", help="The score and rule, if not the fingerprint's."),
 ]
 Beta = Annotated[float | None, typer.Option(help="Integrity: the rate of misses, usually 0.01.")]
+Encoder = Annotated[
+    str | None,
+    typer.Option(help="Integrity: where the encoder is, if not where the twins say. Labels need it."),
+]
 Start = Annotated[int | None, typer.Option(help="The first probe or pair to use: 0, 10, 20...")]
 CheckSeed = Annotated[int | None, typer.Option(help="Fixes the order of the queries, and any samples.")]
 

@@ -32,7 +32,8 @@ def twins(
     method: Annotated[Literal["default", "paper"], typer.Option(help="Ours, or the paper's.")] = "default",
     seed: Annotated[int | None, typer.Option(help="Random unless given.")] = None,
     overwrite: options.Overwrite = False,
-    size: Annotated[int | None, _pipeline("Images are resized to this square, with no crop.")] = None,
+    size: Annotated[int | None, _pipeline("Images are resized to this square.")] = None,
+    crop: Annotated[int | None, _pipeline("Then this square is cut from their centre.")] = None,
     mean: Annotated[Channels, _pipeline("Three means for normalisation.")] = None,
     std: Annotated[Channels, _pipeline("Three deviations for normalisation.")] = None,
     pooling: Annotated[
@@ -43,8 +44,9 @@ def twins(
         _pipeline("A step before the preprocessing: jpeg:90, resize:160:bilinear or resample:8000."),
     ] = None,
     seconds: Annotated[float, _search("The length of speech twins.")] = 1.1,
-    pairs: Annotated[int | None, _search("Sensitive pairs: 28 / 53.")] = None,
-    steps: Annotated[int | None, _search("Steps for each pair: 150 / 1000.")] = None,
+    exact_pairs: Annotated[int | None, _search("Exact pairs of pictures: 6.")] = None,
+    pairs: Annotated[int | None, _search("Loose sensitive pairs: 12, or 28 for speech / 53.")] = None,
+    steps: Annotated[int | None, _search("Steps for each of those: 50, or 150 for speech / 1000.")] = None,
     epsilon: Annotated[
         float | None, _search("The largest change to a value: 16/255; 0.02 for speech.")
     ] = None,
@@ -66,13 +68,14 @@ def twins(
         samples,
         output,
         method=method,
-        preprocessing=modelprint.Preprocessing(size, mean, std, pooling, seconds),
+        preprocessing=modelprint.Preprocessing(size, mean, std, pooling, seconds, crop),
         seed=seed,
         overwrite=overwrite,
         options=loading,
         reporter=ConsoleReporter(),
         **spreading,
         **options.given(
+            exact_pairs=exact_pairs,
             pairs=pairs,
             steps=steps,
             epsilon=epsilon,

@@ -27,7 +27,9 @@ class Exchange(Schema):
     failure: str | None = None
     status: int | None = None  # of a failure
     route: str = ""  # below the API's base
-    request: dict[str, JsonValue] | None = None  # the body that was sent
+    request: dict[str, JsonValue] | None = (
+        None  # the body that was sent, or what is known of a file made for this query
+    )
     served: dict[str, str] = Field(default_factory=dict)  # what the target said of itself
     queries: int = Field(default=1, ge=0)  # answers asked for, retries included
     at: datetime = Field(default_factory=now)

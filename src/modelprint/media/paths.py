@@ -1,6 +1,5 @@
 """What an application may do to a file before the encoder's own preprocessing."""
 
-import io
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -12,7 +11,7 @@ from PIL import Image
 from torch import Tensor
 
 from modelprint.errors import ModelprintError
-from modelprint.media.files import from_image, levels, to_image
+from modelprint.media.files import after, filter_of, from_image, levels, to_image
 from modelprint.media.spec import InputSpec
 
 Path = Sequence[str]  # steps such as "jpeg:90", "resize:160:bilinear", "uncropped" or "resample:8000"
@@ -38,6 +37,13 @@ def through(inputs: Tensor, path: Path, spec: InputSpec) -> Tensor:
     return inputs
 
 
+def smoothly(inputs: Tensor, path: Path, spec: InputSpec) -> Tensor:
+    """The path without its rounding. That is exact for a resize, and rough for JPEG."""
+    for name in path:
+        inputs = _step(name, spec).smooth(inputs)
+    return inputs
+
+
 def check(path: Path, spec: InputSpec) -> None:
     for name in path:
         if name.startswith("resample") != (spec.modality == "speech"):
@@ -53,15 +59,6 @@ def random_change(spec: InputSpec, rng: np.random.Generator) -> Path:
     return options[rng.integers(len(options))] + [f"jpeg:{rng.integers(60, 96)}"] * (rng.random() < 0.6)
 
 
-def slight_change(spec: InputSpec, rng: np.random.Generator) -> Path:
-    """For the search: the gentlest paths, which weight-robust pairs must still reveal."""
-    return [
-        f"jpeg:{rng.integers(96, 101)}"
-        if rng.random() < 0.4
-        else f"resize:{int(spec.size * rng.uniform(1.3, 2.5))}:lanczos"
-    ]
-
-
 def judged_changes(spec: InputSpec) -> list[Path]:
     """For calibration: from the gentlest to the harshest that is covered."""
     if spec.modality == "speech":
@@ -73,24 +70,20 @@ def judged_changes(spec: InputSpec) -> list[Path]:
 def _step(name: str, spec: InputSpec) -> _Step:
     action, *arguments = name.split(":")
     if action == "jpeg":
-        return _Step(lambda values: _jpeg(values, int(arguments[0])), _blur_colour)
+        return _Step(lambda values: after(values, [name]), _blur_colour)
     if action == "resample":
         return _resample(int(arguments[0]), spec)
     if action == "uncropped":
         return _uncropped(spec)
-    side, method = int(arguments[0]), Image.Resampling[[*arguments, "bicubic"][1].upper()]
-
-    def resize(values: np.ndarray) -> np.ndarray:
-        resized = to_image(values).resize((side, side), method)
-        return from_image(resized.resize((spec.size, spec.size), Image.Resampling.BICUBIC))
-
-    return _Step(resize, lambda images: _scale(_scale(images, side), spec.size))
-
-
-def _jpeg(values: np.ndarray, quality: int) -> np.ndarray:
-    file = io.BytesIO()
-    to_image(values).save(file, "JPEG", quality=quality)
-    return from_image(Image.open(file))
+    # Resizing is linear, so Pillow's own filter is what it makes of the identity.
+    there = Image.fromarray(np.eye(spec.size, dtype=np.float32)).resize(
+        (spec.size, int(arguments[0])), filter_of(arguments[1:])
+    )
+    both_ways = torch.tensor(np.array(there.resize((spec.size, spec.size), Image.Resampling.BICUBIC)))
+    return _Step(
+        lambda values: after(values, [name]),
+        lambda images: both_ways.to(images) @ images @ both_ways.T.to(images),
+    )
 
 
 def _blur_colour(images: Tensor) -> Tensor:
@@ -102,8 +95,7 @@ def _blur_colour(images: Tensor) -> Tensor:
 
 def _uncropped(spec: InputSpec) -> _Step:
     """The whole picture is scaled to what the encoder sees, where it expects a crop."""
-    before = (spec.size - spec.crop) // 2
-    margins = (before, spec.size - spec.crop - before)
+    margins = (spec.start, spec.size - spec.crop - spec.start)
 
     def shrink(values: np.ndarray) -> np.ndarray:
         small = from_image(to_image(values).resize((spec.crop, spec.crop), Image.Resampling.BILINEAR))

@@ -1,6 +1,7 @@
 """An image or speech encoder with its preprocessing, as a differentiable function of a file's values."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from modelprint.media.normalisations import Normalisation
 from modelprint.media.spec import InputSpec
 from modelprint.models.views import View
 from modelprint.store.schema import ModelIdentity
@@ -79,3 +81,36 @@ def cast_weights(weights: Weights, dtype: torch.dtype) -> dict[str, Tensor]:
         return weight.to(dtype).contiguous(memory_format=layout) if weight.is_floating_point() else weight
 
     return {name: cast(weight) for name, weight in weights.items()}
+
+
+def normalisation_of(encoder: Encoder) -> Normalisation | None:
+    """Found by trial, as a preprocessing may be any function."""
+    if encoder.spec.modality != "image":
+        return None
+    size = encoder.spec.size
+    greys = torch.tensor([0, 0.5, 1], device=encoder.device).view(3, 1, 1, 1).expand(3, 3, size, size)
+    prepared = encoder.preprocess(greys).cpu().double()
+    if prepared.ndim != 4 or prepared.shape[1] != 3:
+        return None
+    black, grey, white = prepared[:, :, 0, 0]
+    if not (white > black).all() or not torch.allclose(2 * grey, black + white, atol=1e-4):
+        return None
+    std = 1 / (white - black)
+    mean, std = ((values.round(decimals=7) + 0).tolist() for values in (-black * std, std))
+    return Normalisation(mean=tuple(mean), std=tuple(std))
+
+
+@contextmanager
+def storing_in_fp16(module: torch.nn.Module) -> Iterator[None]:
+    """Round what passes between layers, and sum in float32, as a GPU does. A CPU's own fp16 is very slow."""
+
+    def rounded(value: Any) -> Any:
+        return value.half().float() if isinstance(value, Tensor) and value.is_floating_point() else value
+
+    with ExitStack() as hooks:
+        for layer in module.modules():
+            hooks.enter_context(
+                layer.register_forward_pre_hook(lambda _, inputs: tuple(map(rounded, inputs)))
+            )
+            hooks.enter_context(layer.register_forward_hook(lambda _, __, output: rounded(output)))
+        yield

@@ -17,7 +17,7 @@ from transformers.models.auto.image_processing_auto import AutoImageProcessor  #
 from transformers.processing_utils import ImagesKwargs
 
 from modelprint.errors import ModelprintError, first_line
-from modelprint.media.spec import InputSpec
+from modelprint.media.spec import InputSpec, centre_crops
 from modelprint.models.borrowing import borrowed, parameter_digest, quiet_transformers
 from modelprint.models.device import choose_device, choose_dtype
 from modelprint.models.encoder import Encoder
@@ -29,6 +29,7 @@ from modelprint.models.towers import IMAGE_INPUT, input_name, tower_of
 from modelprint.models.views import choose_views, watching_grids
 from modelprint.store.schema import ModelIdentity
 
+IN_MEMORY = "(in memory)"  # ends the name of an encoder that has no files
 MOST_JITTER = 0.01  # between two runs on one input, as a share of the distance between two inputs
 _PLAIN_SETTINGS = {*ImagesKwargs.__annotations__, "image_processor_type", "default_to_square"}
 
@@ -43,7 +44,7 @@ def open_encoder(encoder: EncoderLike, stated: Preprocessing, options: LoadOptio
         identity = ModelIdentity(name=files.name, revision=files.revision, digest=files.digest())
     elif isinstance(encoder, tuple | CustomEncoder):
         module, processor = encoder if isinstance(encoder, tuple) else (encoder.module, None)
-        identity = ModelIdentity(name=f"{type(module).__name__} (in memory)", digest=parameter_digest(module))
+        identity = ModelIdentity(name=f"{type(module).__name__} {IN_MEMORY}", digest=parameter_digest(module))
         module = tower_of(module, identity.name) if isinstance(encoder, tuple) else module
         # transformers draws a pooler's weights at random where a checkpoint has none, and leaves no sign.
         use_pooler = not any(name.startswith("pooler.") for name, _ in module.named_parameters())
@@ -57,7 +58,8 @@ def open_encoder(encoder: EncoderLike, stated: Preprocessing, options: LoadOptio
         preprocess = front_end(processor, spec.size, identity.name)
     else:
         preprocess, spec = _image_input(processor, stated, identity.name)
-    with borrowed(module):
+    # TF32, which cuDNN uses by default, would leave twins a hundred times further apart.
+    with borrowed(module), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
         fast = choose_dtype(next(module.parameters()).device, options.dtype)
         opened = Encoder(module, preprocess, [], spec, identity, fast)
         _find_views(opened, stated.pooling, use_pooler)
@@ -165,29 +167,37 @@ def _image_input(processor: Any, stated: Preprocessing, name: str) -> tuple[Prep
     if not getattr(processor, "do_normalize", True):
         own_mean, own_std = 0.0, 1.0
 
-    def transform(images: Tensor, crop: int, mean: Any, std: Any) -> Tensor:
-        start = (images.shape[-1] - crop) // 2
+    def transform(images: Tensor, spec: InputSpec, mean: Any, std: Any) -> Tensor:
+        kept = slice(spec.start, spec.start + spec.crop)
         centre, scale = (images.new_tensor(value).reshape(-1, 1, 1) for value in (mean, std))
-        return (images[..., start : start + crop, start : start + crop] - centre) / scale
+        return (images[..., kept, kept] - centre) / scale
 
     def run(pixels: np.ndarray) -> Tensor:
         values: Tensor = processor(images=Image.fromarray(pixels), return_tensors="pt")["pixel_values"]
         return values.float()
 
-    size = crop = stated.size or run(np.zeros((64, 64, 3), np.uint8)).shape[-1]
-    if not stated.size:
+    def is_own(spec: InputSpec) -> bool:
+        pixels = np.random.default_rng(0).integers(256, size=(spec.size, spec.size, 3), dtype=np.uint8)
+        ours, theirs = (
+            transform(torch.tensor(pixels).permute(2, 0, 1)[None] / 255, spec, own_mean, own_std),
+            run(pixels),
+        )
+        return ours.shape == theirs.shape and torch.allclose(ours, theirs, atol=1e-4)
+
+    if stated.crop and not (stated.size and stated.crop <= stated.size):
+        raise ModelprintError("--crop needs the --size that pictures have before it, which is no smaller")
+    if stated.size:
+        spec = centre_crops(stated.size, stated.crop or stated.size)[0]
+    else:
         # Processors describe their resize in many ways, so find the size that they leave alone.
-        noise = np.random.default_rng(0).integers(256, size=(2 * crop, 2 * crop, 3), dtype=np.uint8)
-        for size in range(crop, 2 * crop):
-            pixels = noise[:size, :size]
-            ours = transform(torch.tensor(pixels).permute(2, 0, 1)[None] / 255, crop, own_mean, own_std)
-            theirs = run(pixels)
-            if ours.shape == theirs.shape and torch.allclose(ours, theirs, atol=1e-4):
-                break
-        else:
+        crop = run(np.zeros((64, 64, 3), np.uint8)).shape[-1]
+        found = next(
+            filter(is_own, (one for size in range(crop, 2 * crop) for one in centre_crops(size, crop))), None
+        )
+        if found is None:
             raise ModelprintError(
                 f"the preprocessing of {name} is more than a resize, a crop and a normalisation; "
                 "state yours with --size, or pass a CustomEncoder to the Python API"
             )
-    preprocess = partial(transform, crop=crop, mean=stated.mean or own_mean, std=stated.std or own_std)
-    return preprocess, InputSpec(modality="image", size=size, crop=crop)
+        spec = found
+    return partial(transform, spec=spec, mean=stated.mean or own_mean, std=stated.std or own_std), spec

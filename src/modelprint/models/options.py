@@ -41,8 +41,9 @@ EncoderLike = str | os.PathLike[str] | tuple[Any, Any] | CustomEncoder
 class Preprocessing:
     """Where an application departs from the encoder's published preprocessing."""
 
-    size: int | None = None  # images are resized to this square, with no crop
+    size: int | None = None  # images are resized to this square
     mean: tuple[float, float, float] | None = None
     std: tuple[float, float, float] | None = None
     pooling: Literal["auto", "cls", "mean", "all"] = "auto"
     seconds: float = 1.1  # the length of speech twins
+    crop: int | None = None  # the centre of the resized square that the encoder gets

@@ -1,4 +1,4 @@
-"""Projected gradient descent on a batch of pairs, for either method's objective."""
+"""Projected gradient descent on a batch of pairs, for any objective."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -14,7 +14,6 @@ Objective = Callable[[Tensor, int], Iterator[Tensor]]
 
 def descend(
     start: Tensor,
-    centre: Tensor,
     objective: Objective,
     spec: InputSpec,
     *,
@@ -22,9 +21,8 @@ def descend(
     rates: list[float],
     advance: Callable[[int], None],
 ) -> Tensor:
-    """Adam, with one learning rate for each step, within the ε-ball of `centre` [n, 2, ...]."""
-    lowest = 0.0 if spec.modality == "image" else -1.0
-    low, high = (centre - epsilon).clamp(min=lowest), (centre + epsilon).clamp(max=1.0)
+    """Adam, with one learning rate for each step, within the ε-ball of `start` [n, 2, ...]."""
+    low, high = bounds(start, epsilon, spec)
     pairs = start.clamp(low, high).requires_grad_()
     optimiser = torch.optim.Adam([pairs], betas=(0.9, 0.99), eps=1e-12)
     for step, rate in enumerate(rates):
@@ -40,6 +38,11 @@ def descend(
             pairs.clamp_(low, high)
         advance(len(pairs))
     return pairs.detach()
+
+
+def bounds(centre: Tensor, epsilon: float, spec: InputSpec) -> tuple[Tensor, Tensor]:
+    lowest = 0.0 if spec.modality == "image" else -1.0
+    return (centre - epsilon).clamp(min=lowest), (centre + epsilon).clamp(max=1.0)
 
 
 def annealed(peak: float, steps: int, final_share: float) -> list[float]:

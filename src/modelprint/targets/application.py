@@ -27,11 +27,11 @@ _NOT_WORTH_REPEATING = {403: "check the key", 404: "check the URL", 405: "check 
 
 @dataclass
 class Application:
-    """A target that is asked one file at a time. A query's text is the name of one of the `files`."""
+    """A target that is asked one file at a time. A query's text is the name of its file."""
 
     name: str
     send: Send
-    files: Mapping[str, Callable[[], bytes]]
+    file: Callable[[Query], tuple[bytes, dict[str, Any] | None]]  # with what the record should keep of it
     is_speech: bool
     select: str | None = None
     host: str | None = None
@@ -49,9 +49,9 @@ class Application:
 
     def ask(self, queries: Sequence[Query]) -> Iterator[Exchange]:
         for query in queries:
-            spent = self.budget.spent
+            spent, (content, about) = self.budget.spent, self.file(query)
             try:
-                reply = self.send(query.text, self.files[query.text]())
+                reply = self.send(query.text, content)
                 answer = answers.read(reply, speech=self.is_speech, select=self._path)
             except RequestFailedError as error:
                 self._unreadable += isinstance(error, answers.UnreadableError)
@@ -66,7 +66,9 @@ class Application:
                     "reply": answer.model_dump(),
                     "served": {k: v for k, v in served.items() if answers.composed(v) != answer.text},
                 }
-            yield Exchange(query=query, queries=self.budget.spent - spent if self.host else 1, **outcome)
+            yield Exchange(
+                query=query, request=about, queries=self.budget.spent - spent if self.host else 1, **outcome
+            )
 
 
 def to_function(function: Callable[[bytes], Any]) -> Send:

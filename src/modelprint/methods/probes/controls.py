@@ -33,6 +33,10 @@ _MIXED = (
     "The answers are mixed: one prompt, sent twice, got answers from different models. "
     "Turn fallbacks and load balancing off, or check each model by its own name."
 )
+_UNREPEATED = (
+    "Prompts that were sent a second time got no answer, so several models could be answering. "
+    "Check it by a route that takes repeated requests."
+)
 
 
 class Control(NamedTuple):
@@ -168,11 +172,14 @@ class Controls:
         ]
         changed, total = same.count(False), len(same) - same.count(None)
         allowed = 0 if setup.top else self.rule.greedy_changes * total
+        # A server that turns repeats away has not shown that one model answers.
+        answered = sum(bool(next_word.chances(setup, [originals[one.item]])) for one in self.repeats)
+        is_shown = total >= self.rule.least_answered * answered
         outcome = ControlOutcome(
-            kind="repeat", about="repeated probes got the same answer", passed=total - changed, total=total,
-            holds=changed <= allowed,
+            kind="repeat", about="repeated probes got the same answer", passed=total - changed, total=total if is_shown else answered,
+            holds=is_shown and changed <= allowed,
         )  # fmt: skip
-        return [Control(outcome, _MIXED)]
+        return [Control(outcome, _MIXED if changed > allowed else _UNREPEATED)]
 
     def for_clearing(self) -> list[Control]:
         """A filter or a cache can hide a relative, but cannot give the probes' words."""

@@ -3,6 +3,8 @@
 import base64
 import hashlib
 import secrets
+import statistics
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -14,10 +16,11 @@ from modelprint.core.documents import save
 from modelprint.errors import ModelprintError
 from modelprint.media import paths
 from modelprint.media.samples import read_samples
-from modelprint.methods.twins.calibration import SWAP
+from modelprint.methods.twins.exact.schema import Reading
 from modelprint.methods.twins.paper import published_rates
 from modelprint.methods.twins.schema import (
-    KINDS,
+    LOOSE_KINDS,
+    SWAP,
     IntegrityFingerprint,
     Kind,
     Output,
@@ -26,21 +29,24 @@ from modelprint.methods.twins.schema import (
     TwinRecipe,
     TwinRule,
 )
-from modelprint.methods.twins.worker import Order, WorkerState, open_worker
+from modelprint.methods.twins.worker import SITE_STEPS, Order, WorkerState, open_worker
 from modelprint.models.encoder import Encoder
 from modelprint.models.encoder_loading import open_encoder
 from modelprint.models.options import EncoderLike, LoadOptions, Preprocessing
 from modelprint.models.resources import fitting
 from modelprint.progress import Reporter, forecast
 from modelprint.store.journal import Journal
+from modelprint.store.schema import Document
 from modelprint.workers.executor import Executor, Workers
 
 OUTPUTS: tuple[Output, ...] = ("labels", "scores")
-SAMPLES = 96
+SAMPLES = 48
 USUAL_ERROR_RATE = 0.01
 CPU_BATCH, ACCELERATOR_BATCH = 4, 32  # a CPU gains nothing from more
-WEIGHT_COPIES = 10  # in float32's worth: the search's tampered copies, and calibration's
+WEIGHT_COPIES = 8  # in float32's worth: the tampered and halved copies that pairs are measured on
 OVERHEAD = 1.3  # of the whole run over its passes: steps in float32, and calibration
+EXACT_PASS = 1.0  # one picture in float32, beside a pair in the fast dtype
+MOST_SLACK = 4  # times the median's: an exact pair that met so much worse would dilute the others
 
 Rated = tuple[list[Pair], dict[Output, dict[Kind, Rates]], dict[Output, list[str]]]
 
@@ -60,6 +66,8 @@ def build(
 ) -> IntegrityFingerprint:
     with open_encoder(source, stated, options) as encoder:
         paths.check(recipe.input_path, encoder.spec)
+        is_speech = encoder.spec.modality == "speech"
+        recipe = recipe.model_copy(update={"exact_pairs": 0}) if is_speech else recipe
         job = [encoder.identity.digest, str(folder.resolve()), recipe.model_dump(), repr(stated), seed]
         job.append(
             hashlib.sha256(encoder.preprocess(_ramp(encoder)).cpu().numpy().round(3).tobytes()).hexdigest()
@@ -75,17 +83,33 @@ def build(
             open_worker, source, stated, options, encoder.identity.digest, own.samples, recipe, chosen
         )
         with workers.executor(opener, own=own) as executor:
-            found = _search(own, executor, workers.count, journal, reporter)
+            batches = _batches(own, executor, workers.count, journal, reporter)
+            sites = _exact_sites(recipe, executor, journal, reporter)
+            found = _loose_pairs(own.orders(), batches, executor, journal, reporter)
             pairs, rates, covered = (
-                _published(found) if recipe.method == "paper" else _rated(found, executor, reporter)
+                _published(found)
+                if recipe.method == "paper"
+                else _rated(found, executor, reporter, is_speech)
             )
+        _say_if_weak(recipe, sites, pairs, rates, reporter)
+        reading = None
+        if sites:
+            lens = own.maker.lens
+            measured = sorted(
+                (site[0].exact for site in sites if site[0].exact), key=lambda one: one.strength
+            )
+            reading = Reading(
+                is_published=not stated.size, normalisation=lens.normalisation, others=own.maker.others,
+                pooling=stated.pooling, scales=list(lens.scales), typical=measured[(len(measured) - 1) // 2],
+            )  # fmt: skip
     fingerprint = IntegrityFingerprint(
         seed=chosen,
         encoder=encoder.identity,
         input=encoder.spec,
         recipe=recipe,
         rule=TwinRule.of(recipe.method),
-        pairs=interleaved(pairs),
+        pairs=interleaved(pairs, sites),
+        reading=reading,
         rates=rates,
         covered=covered,
     )
@@ -95,11 +119,11 @@ def build(
     return fingerprint
 
 
-def interleaved(pairs: list[Pair]) -> list[Pair]:
-    """Any run of the committed order then has each kind in proportion."""
-    groups = [[pair for pair in pairs if pair.kind == kind] for kind in KINDS]
-    placed = [(index / len(group), pair) for group in groups for index, pair in enumerate(group)]
-    return [pair for _, pair in sorted(placed, key=lambda entry: entry[0])]
+def interleaved(loose: list[Pair], sites: Sequence[list[Pair]] = ()) -> list[Pair]:
+    """Any run of the committed order then has each kind in proportion. A site's exact pairs stay together."""
+    groups = [sites, *([[pair] for pair in loose if pair.kind == kind] for kind in LOOSE_KINDS)]
+    placed = [(index / len(group), pairs) for group in groups for index, pairs in enumerate(group)]
+    return [pair for _, pairs in sorted(placed, key=lambda entry: entry[0]) for pair in pairs]
 
 
 def _ramp(encoder: Encoder) -> Tensor:
@@ -108,9 +132,10 @@ def _ramp(encoder: Encoder) -> Tensor:
     return line[None] if encoder.spec.modality == "speech" else line.expand(1, 3, len(line), -1)
 
 
-def _search(
+def _batches(
     own: WorkerState, executor: Executor[WorkerState], workers: int, journal: Journal, reporter: Reporter
-) -> dict[Kind, list[Pair]]:
+) -> list[Order]:
+    """Of the loose pairs that are still to be made. It also says how long all the work will take."""
     orders, encoder = own.orders(), own.encoder
     missing = [
         order._replace(numbers=[number for number in order.numbers if str(number) not in journal.entries])
@@ -124,20 +149,55 @@ def _search(
         for order in missing
         for at in range(0, len(order.numbers), size)
     ]
-    seconds = OVERHEAD * trial.seconds * sum(len(order.numbers) * order.passes for order in missing)
+    passes = sum(len(order.numbers) * order.passes for order in missing)
+    passes += EXACT_PASS * SITE_STEPS * len(_missing_sites(own.recipe, journal))
+    seconds = OVERHEAD * trial.seconds * passes
     weights = WEIGHT_COPIES * sum(weight.nbytes for weight in encoder.weights.values())
     reporter.note(forecast(seconds / min(workers, len(batches) or 1), weights + 3 * size * trial.activations))
+    return batches
+
+
+def _loose_pairs(
+    orders: list[Order],
+    batches: list[Order],
+    executor: Executor[WorkerState],
+    journal: Journal,
+    reporter: Reporter,
+) -> dict[Kind, list[Pair]]:
     with reporter.stage(
-        "Making pairs", sum(len(order.numbers) * order.steps for order in missing)
+        "Making loose pairs", sum(len(one.numbers) * one.steps for one in batches)
     ) as advance:
         for number, pair in executor.map(WorkerState.search, batches, advance):
-            journal.put(str(number), [base64.b64encode(file).decode() for file in pair.files])
+            journal.put(str(number), _kept(pair))
 
-    def stored(kind: Kind, number: int) -> Pair:
-        first, second = map(base64.b64decode, journal.entries[str(number)])
-        return Pair(kind=kind, files=(first, second))
+    return {
+        order.kind: [_restored(journal.entries[str(number)]) for number in order.numbers] for order in orders
+    }
 
-    return {order.kind: [stored(order.kind, number) for number in order.numbers] for order in orders}
+
+def _missing_sites(recipe: TwinRecipe, journal: Journal) -> list[int]:
+    return [number for number in range(recipe.exact_pairs) if f"site {number}" not in journal.entries]
+
+
+def _exact_sites(
+    recipe: TwinRecipe, executor: Executor[WorkerState], journal: Journal, reporter: Reporter
+) -> list[list[Pair]]:
+    if missing := _missing_sites(recipe, journal):
+        with reporter.stage("Making exact pairs", SITE_STEPS * len(missing)) as advance:
+            for number, pairs in executor.map(WorkerState.exact_site, missing, advance):
+                journal.put(f"site {number}", list(map(_kept, pairs)))
+    made = (list(map(_restored, journal.entries[f"site {number}"])) for number in range(recipe.exact_pairs))
+    sites = [(site, first.resolution(first.far)) for site in made if site and (first := site[0].exact)]
+    usual = statistics.median([slack for _, slack in sites] or [0])
+    return [site for site, slack in sites if slack <= MOST_SLACK * usual]
+
+
+def _kept(pair: Pair) -> Document:
+    return pair.model_dump(mode="json") | {"files": [base64.b64encode(file).decode() for file in pair.files]}
+
+
+def _restored(kept: Document) -> Pair:
+    return Pair.model_validate(kept | {"files": list(map(base64.b64decode, kept["files"]))})
 
 
 def _published(found: dict[Kind, list[Pair]]) -> Rated:
@@ -148,7 +208,9 @@ def _published(found: dict[Kind, list[Pair]]) -> Rated:
     )
 
 
-def _rated(found: dict[Kind, list[Pair]], executor: Executor[WorkerState], reporter: Reporter) -> Rated:
+def _rated(
+    found: dict[Kind, list[Pair]], executor: Executor[WorkerState], reporter: Reporter, is_aimed: bool
+) -> Rated:
     with reporter.stage("Judging pairs", len(found)) as advance:
         jobs = [(pairs, found["sensitive"]) for pairs in found.values()]
         judgements = dict(executor.map(WorkerState.judge, jobs, advance))
@@ -159,20 +221,34 @@ def _rated(found: dict[Kind, list[Pair]], executor: Executor[WorkerState], repor
         good = judgements[kind].good()
         reporter.note(f"Kept {good.sum()} of {len(pairs)} {kind} pairs.")
         if kind == "sensitive" and good.sum() < TwinRule().least_pairs:
-            raise ModelprintError(
-                "too few sensitive pairs were good enough; raise --steps, --pairs or --epsilon"
-            )
+            return [], rates, {output: [] for output in OUTPUTS}
         if not good.any():
             continue
         kept += [pair for pair, passes in zip(pairs, good, strict=True) if passes]
         for output in OUTPUTS:
-            rates[output][kind], names = judgements[kind].rates(kind, output, good)
+            rates[output][kind], names = judgements[kind].rates(kind, output, good, is_aimed=is_aimed)
             covered.setdefault(output, sorted(names, key=lambda name: name == SWAP))
-    best, count = rates["scores"]["sensitive"], sum(pair.kind == "sensitive" for pair in kept)
-    if "preprocessing-robust" not in rates["scores"] or best.tampered_agreement / (
-        1 - best.intact_disagreement
-    ) > USUAL_ERROR_RATE ** (1 / count):
+    return kept, rates, covered
+
+
+def _say_if_weak(
+    recipe: TwinRecipe,
+    sites: list[list[Pair]],
+    loose: list[Pair],
+    rates: dict[Output, dict[Kind, Rates]],
+    reporter: Reporter,
+) -> None:
+    if len(sites) < recipe.exact_pairs:
+        reporter.note(
+            f"Kept {len(sites)} of {recipe.exact_pairs} exact pairs; the others did not meet closely enough."
+        )
+    if sites or recipe.method == "paper":
+        return
+    if not loose:
+        raise ModelprintError("too few sensitive pairs were good enough; raise --steps, --pairs or --epsilon")
+    best, count = rates["scores"]["sensitive"], sum(pair.kind == "sensitive" for pair in loose)
+    each = best.tampered_agreement / (1 - best.intact_disagreement)
+    if "preprocessing-robust" not in rates["scores"] or each > USUAL_ERROR_RATE ** (1 / count):
         reporter.note(
             "This fingerprint is weak: most checks will be inconclusive. Raise --epsilon, or --pairs."
         )
-    return kept, rates, covered

@@ -10,21 +10,17 @@ from torch import Tensor
 from modelprint.media import paths
 from modelprint.methods.twins import tamperings
 from modelprint.methods.twins.rates import UNRELATED, Separation, detectable, fit
-from modelprint.methods.twins.schema import Kind, Output, Rates, TwinRecipe
+from modelprint.methods.twins.schema import NOISE, PRUNING, SWAP, Kind, Output, Rates
 from modelprint.methods.twins.space import Space, gaps
 from modelprint.models.encoder import Weights, cast_weights
 
-SWAP, PRUNING = "a swapped encoder", "20% pruning"  # `intact` always answers for these, however slowly
-# The search knows this change exactly, and widens its gap partly in directions that trained heads ignore.
-AIMED, AIMED_SHARE = "INT8 weights, per channel", 0.6
-# Likewise, a weight-robust pair often keeps its label where its angle says that it has broken.
-LABELS_OUTLAST_PATH, USUAL_DISAGREEMENT = 0.25, 0.15
 SCALE_PAIRS = 8
 # From the worst frame's gap to the angle at which labels would disagree as often. Fitted on wav2vec 2.0.
 FRAME_SCALE, FRAME_POWER = 0.35, 1.5
 MOST_AGREEMENT = {"labels": 0.75, "scores": 0.35}
 # Covering fewer changes would make `intact` easier to win, just when it should be harder.
 AGREEMENT_IF_UNCOVERED = {"labels": 0.65, "scores": 0.3}
+AGREEMENT_FOR_A_SWAP = 0.3  # pairs of pictures promise no more than that, and say so
 
 
 @dataclass(frozen=True)
@@ -45,43 +41,36 @@ class Judgement:
         ]
         return np.asarray(tight & (np.median(shown or [near], 0) >= 2 * near))
 
-    def rates(self, kind: Kind, output: Output, kept: np.ndarray) -> tuple[Rates, list[str]]:
-        """The rates of the kept pairs, and the scenarios that they cover."""
+    def rates(
+        self, kind: Kind, output: Output, kept: np.ndarray, *, is_aimed: bool
+    ) -> tuple[Rates, list[str]]:
+        """The rates of the kept pairs, and the scenarios that they cover.
+
+        `intact` always answers for a swap, however slowly; and for pruning, if the pairs were aimed at it.
+        """
         together = [scenario[kept] for scenario in self.together.values()]
         apart = {name: scenario[kept] for name, scenario in self.apart.items()}
         least = 0.0
-        if (
-            kind == "weight-robust"
-        ):  # their disagreement bounds no error, and the usual one gives the most power
-            together = [sorted(together, key=lambda scenario: scenario.angle.mean())[len(together) // 2]]
         if kind == "sensitive":
-            apart[AIMED] = Separation(apart[AIMED].distance, AIMED_SHARE * apart[AIMED].angle)
-            covered = detectable(output, together, apart, MOST_AGREEMENT[output])
-            least = 0.0 if len(covered) == len(apart) else AGREEMENT_IF_UNCOVERED[output]
-            apart = {name: apart[name] for name in {*covered, PRUNING, SWAP}}
-        rates = fit(output, together, apart.values())
-        if kind == "weight-robust" and output == "labels":
-            least, rates = (
-                LABELS_OUTLAST_PATH,
-                rates.model_copy(
-                    update={"intact_disagreement": min(rates.intact_disagreement, USUAL_DISAGREEMENT)}
-                ),
+            covered = detectable(
+                output, together, apart, MOST_AGREEMENT[output] if is_aimed else AGREEMENT_FOR_A_SWAP
             )
+            if len(covered) < len(apart):
+                least = AGREEMENT_IF_UNCOVERED[output] if is_aimed else AGREEMENT_FOR_A_SWAP
+            apart = {name: apart[name] for name in {*covered, SWAP, *[PRUNING] * is_aimed}}
+        rates = fit(output, together, apart.values())
         return rates.model_copy(update={"tampered_agreement": max(rates.tampered_agreement, least)}), sorted(
             apart
         )
 
 
-def judge(
-    space: Space, recipe: TwinRecipe, kind: Kind, pairs: Tensor, sensitive: Tensor, seed: int
-) -> Judgement:
+def judge(space: Space, kind: Kind, pairs: Tensor, sensitive: Tensor, seed: int) -> Judgement:
     """`pairs` [n, 2, ...] are decoded from their files, and so are the `sensitive` ones."""
     encoder = space.encoder
 
     def embed(inputs: Tensor, weights: Weights, change: paths.Path) -> Tensor:
         """On the CPU, as Apple GPUs have neither float64 nor `pdist`."""
-        received = paths.through(inputs, [*change, *recipe.input_path], encoder.spec)
-        return space.embed_all(received, weights).cpu()
+        return space.embed_all(space.receive(inputs, change), weights).cpu()
 
     def measure(weights: Weights, change: paths.Path = ()) -> Separation:
         embedded = embed(pairs.flatten(0, 1), weights, change).unflatten(0, (-1, 2))  # [n, 2, features]
@@ -101,8 +90,8 @@ def judge(
         rng = np.random.default_rng(seed)
         noise = tamperings.Noise(encoder, encoder.weights, rng)
         return {
-            AIMED: measure(tamperings.int8(encoder, per_channel=True)),
-            "weight changes of 3%": measure(noise.draw(0.03, rng)),
+            "INT8 weights, per tensor": measure(tamperings.int8(encoder)),
+            NOISE: measure(noise.draw(0.03, rng)),
             PRUNING: measure(tamperings.pruned(encoder, 0.2)),
             "fine-tuning that moves embeddings by 30%": measure(tamperings.fine_tuned(space, 0.3, rng)),
         }
@@ -110,7 +99,10 @@ def judge(
     def other_paths() -> dict[str, Separation]:
         return {
             " ".join(change): measure(encoder.weights, change)
-            for change in paths.judged_changes(encoder.spec)
+            for change in [
+                *paths.judged_changes(encoder.spec),
+                *([name] for name in space.other_normalisations),
+            ]
         }
 
     # To another encoder the two inputs are just different, though not as much as two at random.
@@ -118,8 +110,5 @@ def judge(
     intact = {"float32": measure(encoder.weights)}
     if kind == "sensitive":
         intact["bfloat16"] = measure(cast_weights(encoder.weights, torch.bfloat16))  # coarser than float16
-        coarse = {"INT8 weights, per tensor": measure(tamperings.int8(encoder, per_channel=False))}
-        return Judgement(intact, lightly_tampered() | coarse | swapped)
-    if kind == "weight-robust":
-        return Judgement(lightly_tampered(), other_paths())
+        return Judgement(intact, lightly_tampered() | swapped)
     return Judgement(intact | other_paths(), swapped)

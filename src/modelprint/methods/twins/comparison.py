@@ -10,7 +10,6 @@ import numpy as np
 from modelprint.methods.twins.schema import Output, TwinRule
 from modelprint.targets.observations import Answer
 
-_REST = ""  # stands for all the other labels, beside one confidence
 FLOAT32_STEP = 1e-7  # of a probability near 1
 
 
@@ -32,7 +31,7 @@ class Comparer:
     ) -> None:
         self._unrelated, self._rule, self._speech, self._forgiving = unrelated, rule, speech, forgiving
         self._known: dict[int, tuple[Answer, np.ndarray]] = {}
-        numbers = np.concatenate([[], *(answer.numbers for answer in answers)])
+        self._numbers = numbers = np.concatenate([[], *(answer.numbers for answer in answers)])
         has_text = all(answer.text for answer in answers)
         self.has_one_score = bool(answers) and all(len(answer.values) == 1 for answer in answers)
         self.has_confidence = self.has_one_score and has_text
@@ -59,11 +58,29 @@ class Comparer:
         return bool(jiwer.wer(" ".join(longer), " ".join(shorter)) <= self._rule.word_error_limit)
 
     def distance(self, first: Answer, second: Answer) -> float:
-        ends = self._aligned(first, second)
+        ends = self._aligned([first, second])
         gaps = np.abs(ends[0] - ends[1])
         if self._step:  # what rounding could explain is no difference
             gaps = (gaps - self._step * (np.exp(-np.minimum(*ends)) if self._floor else 1)).clip(min=0)
         return math.sqrt(gaps @ gaps / len(gaps))
+
+    def on_one_scale(self, answers: Sequence[Answer]) -> tuple[np.ndarray, float]:
+        """[answers, labels], as logits where they are probabilities; and how far rounding sets two rows apart."""
+        levels = np.stack(self._aligned(answers))
+        values = np.exp(levels.min(0)) if self._floor else np.abs(levels).max(0)
+        # Beside one confidence, the rest is as coarse as the confidence is.
+        sizes = np.full_like(values, values.max()) if self.has_one_score else values
+        steps = np.maximum(self._step, self._float_step * sizes)
+        if self._floor:
+            steps *= (levels.max(0) > math.log(self._floor)) / values
+            levels = levels - levels.mean(1, keepdims=True) * (levels.shape[1] > 1)
+        return levels, float(np.linalg.norm(steps)) / math.sqrt(6)
+
+    @cached_property
+    def _float_step(self) -> float:
+        """Relative to a number, in the coarsest of bf16, fp16 and float32 that holds all of them."""
+        fractions = np.frexp(self._numbers[:4096])[0]
+        return next((2.0**-bits for bits in (8, 11) if not (fractions * 2**bits % 1).any()), 2.0**-23)
 
     @cached_property
     def _typical(self) -> float:
@@ -105,17 +122,18 @@ class Comparer:
             self._known[id(answer)] = answer, np.log(scores.clip(min=self._floor)) if self._floor else scores
         return self._known[id(answer)][1]
 
-    def _aligned(self, first: Answer, second: Answer) -> list[np.ndarray]:
-        """Two arrays [labels]. A label beyond a top-k list scores at most the list's lowest."""
-        if first.layout == second.layout:
-            return [self._levels(first), self._levels(second)]
-        sides = [
-            dict(zip([*one.values, _REST], self._levels(one).tolist(), strict=False))
-            for one in (first, second)
-        ]
-        lowest = [min(side.values()) for side in sides]
+    def _aligned(self, answers: Sequence[Answer]) -> list[np.ndarray]:
+        """An array [labels] for each. A label beyond a top-k list scores at most the list's lowest."""
+        # A lone confidence may change its label, and is still the likeliest one's.
+        if len({one.layout for one in answers}) == 1 or self.has_confidence:
+            return list(map(self._levels, answers))
+        sides = [dict(zip(one.values, self._levels(one).tolist(), strict=False)) for one in answers]
+        names, lowest = (
+            dict.fromkeys(name for side in sides for name in side),
+            [min(side.values()) for side in sides],
+        )
         return [
-            np.array([side.get(name, least) for name in sides[0] | sides[1]])
+            np.array([side.get(name, least) for name in names])
             for side, least in zip(sides, lowest, strict=True)
         ]
 

@@ -1,4 +1,4 @@
-"""What the default method needs to know of a modality."""
+"""What the search for loose pairs needs to know of a modality."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -27,6 +27,8 @@ class Design(ABC):
 
     EFFORT: ClassVar[dict[Kind, Effort]]
     EPSILON: ClassVar[float]
+    PAIRS: ClassVar[int]  # sensitive ones, unless the recipe says, like their steps
+    STEPS: ClassVar[int]
 
     perturbations: Perturbations
     kind: Kind

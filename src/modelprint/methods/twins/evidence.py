@@ -7,7 +7,7 @@ from itertools import islice
 from modelprint.methods.twins.comparison import Comparer
 from modelprint.methods.twins.interpretation import Answers, interpreted
 from modelprint.methods.twins.results import Tally, Trial
-from modelprint.methods.twins.schema import KINDS, IntegrityFingerprint, Kind
+from modelprint.methods.twins.schema import LOOSE_KINDS, IntegrityFingerprint, Kind
 from modelprint.methods.twins.uploads import Upload
 from modelprint.stats.sequential import evidence
 from modelprint.targets.observations import Answer
@@ -86,7 +86,7 @@ class Evidence:
 
     def history(self) -> list[Trial]:
         """The evidence after each pair, with agreement judged on the scale of all the answers."""
-        so_far: dict[Kind, list[int]] = {kind: [] for kind in KINDS}
+        so_far: dict[Kind, list[int]] = {kind: [] for kind in LOOSE_KINDS}
         trials = []
         for pair, agrees in self._agreement.items():
             kind = self.kinds[pair]

@@ -3,16 +3,25 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
+from typing import TypeVar
 
+from modelprint.core.transcript import Exchange
 from modelprint.methods.twins.schema import TwinRule
 from modelprint.methods.twins.uploads import Upload
 from modelprint.targets.observations import Answer
 
 Answers = Mapping[Upload, Answer | None]  # None marks a request that failed
+File = TypeVar("File")
 _Reading = Callable[[Answer], Answer]
 
 
-def interpreted(answers: Answers, rule: TwinRule, *, speech: bool) -> Answers:
+def answer_of(exchange: Exchange) -> Answer | None:
+    return None if exchange.failure else Answer.model_validate(exchange.reply)
+
+
+def interpreted(
+    answers: Mapping[File, Answer | None], rule: TwinRule, *, speech: bool
+) -> dict[File, Answer | None]:
     given = [answer for answer in answers.values() if answer]
     scored, bare = [one for one in given if one.values], [one for one in given if not one.values]
     # An application gives scores for every file or for none, so the other replies are notices or refusals.
@@ -61,7 +70,7 @@ def _class_and_confidence(answer: Answer) -> Answer:
 
 def _are_percentages(row: list[float], *, is_unlabelled: bool) -> bool:
     """All of them, or the highest few. Logits do not come near 100, and classes are not in falling order."""
-    slack = len(row) / 2  # of rounding
+    slack = len(row) / 2 if all(value.is_integer() for value in row) else min(len(row) / 2, 5)  # of rounding
     is_top = sum(row) > 50 and (not is_unlabelled or all(a >= b for a, b in pairwise(row)))
     return max(row) <= 100 and sum(row) <= 100 + slack and (sum(row) >= 100 - slack or is_top)
 

@@ -15,10 +15,13 @@ from modelprint.methods.twins import report
 from modelprint.methods.twins.results import Conditions
 from modelprint.methods.twins.schema import RULE, IntegrityFingerprint
 from modelprint.methods.twins.uploads import TwinCheck, Upload
+from modelprint.models.options import LoadOptions
 from modelprint.progress import Reporter
 from modelprint.stats.binomial import plan
 from modelprint.store.schema import Document
 from modelprint.targets.observations import Answer
+
+FEWEST_FROM_LABELS, MOST_FROM_LABELS = 35, 400  # about: bisection and the search for labels vary
 
 
 class TwinTest(Test[IntegrityFingerprint, Conditions]):
@@ -27,7 +30,9 @@ class TwinTest(Test[IntegrityFingerprint, Conditions]):
     rule = RULE
     fingerprint_type = IntegrityFingerprint
     conditions_type = Conditions
-    options = frozenset({"beta", "send", "field_name", "select", "body"})
+    options = frozenset(
+        {"beta", "send", "field_name", "select", "body", "encoder", *LoadOptions.__dataclass_fields__}
+    )
 
     def connect(
         self,
@@ -39,7 +44,7 @@ class TwinTest(Test[IntegrityFingerprint, Conditions]):
     ) -> AbstractContextManager[tuple[Target, Conditions]]:
         from modelprint.methods.twins.connection import connect
 
-        return connect(fingerprint, target, settings, budget)
+        return connect(fingerprint, target, settings, budget, reporter)
 
     def plan(self, check: TwinCheck, budget: Budget) -> tuple[TwinCheck, int]:
         made = check.fingerprint
@@ -58,9 +63,13 @@ class TwinTest(Test[IntegrityFingerprint, Conditions]):
         return check, _most(made)
 
     def run(self, check: TwinCheck) -> Steps[Result]:
-        from modelprint.methods.twins.procedure import Procedure
+        if check.fingerprint.reading:
+            from modelprint.methods.twins.exact.procedure import ExactProcedure
 
-        return Procedure(check).run()
+            return ExactProcedure(check).run()
+        from modelprint.methods.twins.procedure import LooseProcedure
+
+        return LooseProcedure(check).run()
 
     def is_same_answer(self, check: TwinCheck, kept: Exchange, fresh: Exchange) -> bool:
         """A changed encoder keeps most labels and most rounded scores, so only precise scores can show it."""
@@ -74,7 +83,13 @@ class TwinTest(Test[IntegrityFingerprint, Conditions]):
 
     def costs(self, fingerprint: IntegrityFingerprint, settings: Settings) -> list[Cost]:
         fewest = 2 * fingerprint.rule.least_pairs + fingerprint.rule.least_copies
-        return [Cost(test="twins", fewest=fewest, most=_most(fingerprint))]
+        loose = Cost(test="twins", fewest=fewest, most=_most(fingerprint))
+        if not fingerprint.reading:
+            return [loose]
+        return [
+            Cost(test="twins, with scores", fewest=12, most=_most(fingerprint)),
+            Cost(test="twins, from labels", fewest=FEWEST_FROM_LABELS, most=MOST_FROM_LABELS),
+        ]
 
     def describe(self, fingerprint: IntegrityFingerprint, *, reveal: bool) -> tuple[Rows, dict[str, object]]:
         return report.describe(fingerprint)
@@ -102,7 +117,8 @@ class TwinTest(Test[IntegrityFingerprint, Conditions]):
 
 
 def _most(fingerprint: IntegrityFingerprint) -> int:
-    return 2 * (fingerprint.size + fingerprint.count("sensitive"))
+    exact = fingerprint.count("exact")  # each has six files, in either order of channels
+    return 2 * (fingerprint.size - exact + fingerprint.count("sensitive")) + 12 * exact
 
 
 TEST = TwinTest()

@@ -1,7 +1,6 @@
 """Fingerprint Twins as published: importance-aware noise (Eq. 1-2), and the objective of Eq. 4."""
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 import torch
@@ -12,10 +11,15 @@ from modelprint.media import paths
 from modelprint.methods.twins.schema import Rates, TwinRecipe
 from modelprint.methods.twins.tamperings import channel_sizes
 from modelprint.models.encoder import Encoder, Weights, cast_weights
+from modelprint.progress import Advance
+from modelprint.search.continuous import bounds
 
 # The minimax operating point of the paper's Table 1.
 P0, P1 = 0.824, 0.529
 LEAST_SIMILARITY = 0.05  # Eq. 4 has no bound as the perturbed similarity nears 0
+START_WIDTH = 0.2  # of ε: from a start that fills the ball, the ascent hardly moves
+LEAST_KEPT_SIMILARITY = 0.97
+SMOOTHING = 0.1  # of Eq. 4 over the steps, as each draws its own noise
 TEMPERATURE = 0.5  # SimCLR's
 SAMPLES = 16
 
@@ -55,7 +59,31 @@ class PaperObjective:
         self.generator.manual_seed(int(rng.integers(1 << 62)))
         return self
 
-    def __call__(self, pairs: Tensor, _: int) -> Iterator[Tensor]:
+    def search(self, clean: Tensor, epsilon: float, rate: float, steps: int, advance: Advance) -> Tensor:
+        """Algorithm 1, from samples [n, ...] to pairs [n, 2, ...]: plain ascent, projected into the ε-ball.
+
+        Eq. 4 goes on rising as a pair falls apart on the intact encoder too, so each pair's best step is kept.
+        """
+        centre = torch.stack([clean] * 2, 1).to(self.encoder.device)
+        low, high = bounds(centre, epsilon, self.encoder.spec)
+        start = torch.tensor(self.rng.uniform(-1, 1, centre.shape)).to(centre)
+        pairs = best = (centre + START_WIDTH * epsilon * start).clamp(low, high)
+        recent, highest = centre.new_zeros(len(centre)), centre.new_full([len(centre)], -math.inf)
+        for _ in range(steps):
+            with torch.enable_grad():
+                intact, perturbed = self._similarities(pairs := pairs.detach().requires_grad_())
+                gain = divergence(intact, perturbed)
+                (gradient,) = torch.autograd.grad(gain.sum(), pairs)
+            recent = recent.lerp(gain.detach(), SMOOTHING)
+            is_best = (intact >= LEAST_KEPT_SIMILARITY) & (recent > highest)
+            best = torch.where(is_best.view(-1, *[1] * (pairs.ndim - 1)), pairs.detach(), best)
+            highest = torch.where(is_best, recent, highest)
+            pairs = (pairs.detach() + rate * gradient.nan_to_num(0, 0, 0)).clamp(low, high)
+            advance(len(pairs))
+        return best
+
+    def _similarities(self, pairs: Tensor) -> tuple[Tensor, Tensor]:
+        """[n]: on the intact encoder, and under fresh noise."""
         inputs = paths.through(pairs.flatten(0, 1), self.recipe.input_path, self.encoder.spec)
         perturbed = self.perturbed(self.rng.uniform(self.gammas[0], self.gammas[1]), self.generator)
 
@@ -63,9 +91,7 @@ class PaperObjective:
             first, second = self._embed(inputs, weights).unflatten(0, (-1, 2)).unbind(1)
             return F.cosine_similarity(first, second)
 
-        yield -divergence(
-            similarity(self.intact), similarity(cast_weights(perturbed, self.encoder.fast_dtype))
-        )
+        return similarity(self.intact), similarity(cast_weights(perturbed, self.encoder.fast_dtype))
 
     def perturbed(self, gamma: float, generator: torch.Generator) -> Weights:
         """Eq. 2."""

@@ -1,13 +1,13 @@
-"""The twins test from its first file to its result."""
+"""The test with loose pairs, from its first file to its result."""
 
 from typing import cast
 
 from modelprint.core.protocols import Steps
-from modelprint.core.transcript import Exchange
 from modelprint.methods.twins.controls import Controls
 from modelprint.methods.twins.evidence import Evidence
-from modelprint.methods.twins.results import IntegrityResult, IntegrityVerdict
-from modelprint.methods.twins.schema import KINDS, RULE, Kind, todays_name
+from modelprint.methods.twins.interpretation import answer_of
+from modelprint.methods.twins.results import IntegrityResult, IntegrityVerdict, in_words
+from modelprint.methods.twins.schema import LOOSE_KINDS, NOISE, PRUNING, RULE, Kind, todays_name
 from modelprint.methods.twins.uploads import TwinCheck, Upload
 from modelprint.methods.twins.verdict import Decision, Judge, Step
 from modelprint.store import commitment
@@ -25,14 +25,19 @@ _NO_CONTROLS = (
     "This evidence lacks the near copies that are sent among the pairs. "
     "A cache, a load balancer or a filter could have gone unseen."
 )
+# As random changes of the weights. Pairs that cover INT8 were aimed at it, and find less than it suggests.
+_SIZES = {NOISE: 0.03, PRUNING: 0.06}
 
 
-class Procedure:
+class LooseProcedure:
     def __init__(self, check: TwinCheck) -> None:
         self.check, self.fingerprint, self.rule = check, check.fingerprint, check.fingerprint.rule
         self.has_controls = check.conditions.has_controls
         labels = commitment.labels(self.fingerprint)
-        self.kinds = [cast(Kind, todays_name(labels[position])) for position in check.terms.window.positions]
+        self.kinds = [
+            cast(Kind, todays_name(labels[position].partition("/")[0]))
+            for position in check.terms.window.positions
+        ]
         self.answers: dict[Upload, Answer | None] = {}
         self.failures: list[str] = []
         self._assess()
@@ -48,7 +53,7 @@ class Procedure:
     def ask(self, uploads: list[Upload]) -> Steps[None]:
         pairs, index_of, suffix = self.fingerprint.pairs, self.check.index_of, self.fingerprint.input.suffix
         exchanges = yield [upload.query(pairs[index_of[upload.pair]], suffix) for upload in uploads]
-        self.answers |= {upload: _answer(one) for upload, one in zip(uploads, exchanges, strict=True)}
+        self.answers |= {upload: answer_of(one) for upload, one in zip(uploads, exchanges, strict=True)}
         self.failures += [one.failure for one in exchanges if one.failure]
         self._assess()
 
@@ -58,7 +63,7 @@ class Procedure:
 
     def _step(self) -> Step:
         failed = sum(answer is None for answer in self.evidence.answers.values())
-        if failed >= self.rule.least_failures and failed > self.rule.failure_share * len(self.answers):
+        if self.rule.is_failing(failed, len(self.answers)):
             return Decision("inconclusive", "Most requests failed.")
         # Where the only copies are those of split pairs, there are no others to make up for a failed one.
         if self.controls.have_failed if self.has_controls else not all(self.controls.steadiness.values()):
@@ -88,17 +93,23 @@ class Procedure:
         shows_controls = self.has_controls and (
             decision.verdict != "inconclusive" or decision in (_UNSTEADY, _UNCONFIRMED)
         )
+        is_resolved = decision.verdict == "intact" and self.fingerprint.method == "default"
+        covered = self.fingerprint.covered[evidence.comparer.output]
+        resolution = min(_SIZES.get(name, 1.0) for name in [*covered, ""]) if is_resolved else None
         return IntegrityResult(
             **self.check.heading(RULE),
             verdict=decision.verdict,
-            reason=decision.reason + (f" The last failure: {self.failures[-1]}." if unsettled else ""),
+            reason=decision.reason
+            + (f" The last failure: {self.failures[-1]}." if unsettled else "")
+            + (f" {in_words(resolution)}" if resolution else ""),
+            resolution=resolution,
             p_value=decision.p_value,
             guarantee="modelled",
             failures=sum(answer is None for answer in evidence.answers.values()),
             beta=self.check.conditions.beta,
             encoder=self.fingerprint.encoder.name,
             output=evidence.comparer.output,
-            pairs={kind: evidence.tally(kind) for kind in KINDS if evidence.agreement(kind)},
+            pairs={kind: evidence.tally(kind) for kind in LOOSE_KINDS if evidence.agreement(kind)},
             trials=evidence.history(),
             controls=self.controls.outcomes() if shows_controls else [],
             caveats=self._caveats(decision.verdict) + [_NO_CONTROLS] * (not self.has_controls),
@@ -130,7 +141,3 @@ class Procedure:
                 f"This assumes the stated preprocessing, and an input path no harsher than {harshest}."
             )
         return caveats
-
-
-def _answer(exchange: Exchange) -> Answer | None:
-    return None if exchange.failure else Answer.model_validate(exchange.reply)

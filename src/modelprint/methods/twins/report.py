@@ -4,12 +4,14 @@ import base64
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, get_args
 
 from modelprint.core.results import Rows
 from modelprint.core.transcript import Exchange
+from modelprint.methods.twins.exact.pipelines import Pipeline
+from modelprint.methods.twins.exact.renditions import Rendition
 from modelprint.methods.twins.results import IntegrityResult
-from modelprint.methods.twins.schema import KINDS, IntegrityFingerprint, Kind, Output
+from modelprint.methods.twins.schema import IntegrityFingerprint, Kind, Output
 from modelprint.methods.twins.uploads import TwinCheck, Upload
 from modelprint.pages.charts import Lines, Point, Scale
 from modelprint.targets.observations import Answer
@@ -30,21 +32,41 @@ def describe(made: IntegrityFingerprint) -> tuple[Rows, dict[str, object]]:
         ("method", made.method),
         ("files", f"{spec.modality}, {seconds or f'{spec.size} pixels square'}"),
         *(("path", step) for step in made.recipe.input_path),
-        *(("pairs", f"{made.count(kind)} {kind}") for kind in made.rates["labels"]),
+        *(("pairs", f"{made.count(kind)} {kind}") for kind in get_args(Kind) if made.count(kind)),
+        *_exact_rows(made),
         *(
-            ("finds", f"from {one}: {'; '.join(covered[one]) or too_few}")
+            (
+                "finds",
+                f"from {one}{', with loose pairs' * bool(made.reading)}: "
+                f"{'; '.join(covered[one]) or too_few}",
+            )
             for one in covered
             if made.covered[one]
         ),
         *([("fitted", f"to {made.sharpened_on}")] if made.sharpened_on else []),
     ]
-    public = made.model_dump(mode="json", include={"encoder", "input", "recipe", "rates", "sharpened_on"})
-    return rows, public | {"covered": covered, "pairs": {kind: made.count(kind) for kind in KINDS}}
+    public = made.model_dump(
+        mode="json", include={"encoder", "input", "recipe", "rates", "sharpened_on", "reading"}
+    )
+    return rows, public | {"covered": covered, "pairs": {kind: made.count(kind) for kind in get_args(Kind)}}
+
+
+def _exact_rows(made: IntegrityFingerprint) -> Rows:
+    if not made.reading:
+        return []
+    typical = made.reading.typical
+    finest = typical.finest("float32", made.rule.exact, 2)
+    return [
+        ("gap", f"{typical.far:.2g} of a sample's distance from the mean, in a typical exact pair"),
+        ("finds", f"from scores in float32: random changes of about {100 * finest:.2g}% to the weights"),
+    ]
 
 
 def _can_find(made: IntegrityFingerprint, output: Output) -> bool:
     """Whether a light change would be `tampered`, if every pair gave the most evidence that it can."""
     rule, rates = made.rule, made.rates[output]
+    if not rates:
+        return False
 
     def most(kind: Kind, each: float) -> float:
         return made.count(kind) * math.log(max(each, 1))
@@ -67,10 +89,17 @@ def page(check: TwinCheck, exchanges: Sequence[Exchange], result: IntegrityResul
 
 
 def _pairs(check: TwinCheck, exchanges: Sequence[Exchange], result: IntegrityResult) -> list[dict[str, Any]]:
-    said = defaultdict(list)
-    for exchange in sorted(exchanges, key=lambda one: Upload.of(one.query)):
-        said[Upload.of(exchange.query)[:2]].append(_worded(exchange))
+    """Each stored file that was used, with the answers to it and to its near copies."""
+    said, stated = defaultdict(list), Pipeline(frame=check.fingerprint.input)
+    for exchange in sorted(exchanges, key=lambda one: one.query.role != "secret"):
+        if rendition := Rendition.of(exchange.query):
+            as_stored = rendition.pipeline.framing == stated and not (rendition.blend or rendition.edit)
+            if as_stored and not rendition.pipeline.is_bgr and rendition.noise != "decoy":
+                said[exchange.query.item, rendition.side].append(_worded(exchange))
+        elif exchange.query.item is not None:
+            said[Upload.of(exchange.query)[:2]].append(_worded(exchange))
     agrees, positions = {trial.pair: trial.agrees for trial in result.trials}, result.window.positions
+    agrees |= {one.pair: one.agrees for one in reversed(result.comparisons) if one.twins is not None}
     media = "image/png" if check.fingerprint.input.modality == "image" else "audio/wav"
     return [
         {
@@ -83,6 +112,7 @@ def _pairs(check: TwinCheck, exchanges: Sequence[Exchange], result: IntegrityRes
             ],
         }
         for item, pair in zip(check.index_of, check.fingerprint.pairs, strict=True)
+        if said[item, 0] and said[item, 1]
     ]
 
 
@@ -93,7 +123,7 @@ def _worded(exchange: Exchange) -> str:
     if answer.text is None:
         return f"{len(answer.values)} numbers"
     score = answer.values.get(answer.text)
-    return answer.text[:200] + ("" if score is None else f" ({score:.3g})")
+    return answer.text[:200] + ("" if score is None else f" ({score:.5g})")
 
 
 def _growth(result: IntegrityResult) -> Lines | None:

@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from modelprint.core.results import Result, Rows
+from modelprint.methods.twins.exact.schema import REFERENCE_CHANGE
 from modelprint.methods.twins.schema import Kind, Output
 from modelprint.store.schema import Schema
 
@@ -14,6 +15,7 @@ IntegrityVerdict = Literal["intact", "tampered", "inconclusive"]
 class Conditions(Schema):
     beta: float = Field(gt=0, lt=0.5)
     has_controls: bool = True  # a record in format 1 has none, nor has a sheet that lists no near copy
+    takes_new_files: bool = True  # a sheet does not
 
 
 class Tally(Schema):
@@ -34,8 +36,19 @@ class Trial(Schema):
     broken: float  # and that they do not
 
 
+class Comparison(Schema):
+    """One exact pair, or one site of new twins at a boundary."""
+
+    preprocessing: str
+    pair: int
+    agrees: bool
+    # With scores: the distances between the answers, as shares of the decoy's.
+    twins: float | None = None
+    near_twins: float | None = None
+
+
 class IntegrityResult(Result):
-    """Its p-value is under the null "the intact encoder, behind any covered input path"."""
+    """Its p-value is under the null "the intact encoder, behind any covered preprocessing"."""
 
     VERDICTS = ("intact", "tampered")
 
@@ -45,8 +58,13 @@ class IntegrityResult(Result):
     beta: float
     encoder: str
     output: Output
-    pairs: dict[Kind, Tally]
-    trials: list[Trial] = Field(repr=False)
+    # For `intact`: the smallest random change of the weights that the check would have found, as a share
+    # of their size. 1 stands for a swap.
+    resolution: float | None = None
+    preprocessing: str | None = None  # under which exact twins agreed
+    comparisons: list[Comparison] = Field(default_factory=list, repr=False)
+    pairs: dict[Kind, Tally] = Field(default_factory=dict)  # loose ones
+    trials: list[Trial] = Field(default_factory=list, repr=False)
 
     @property
     def subject(self) -> str:
@@ -54,5 +72,17 @@ class IntegrityResult(Result):
 
     def figures(self) -> Rows:
         rows = [("agree", f"{one.agreed} of {one.answered} {kind} pairs") for kind, one in self.pairs.items()]
+        for preprocessing in dict.fromkeys(one.preprocessing for one in self.comparisons):
+            own = [one.agrees for one in self.comparisons if one.preprocessing == preprocessing]
+            rows.append(("agree", f"{sum(own)} of {len(own)} exact pairs, for {preprocessing}"))
         failed = f", of which {self.failures} failed" if self.failures else ""
         return [*rows, ("queries", f"{self.queries}{failed}, seeing {self.output}")]
+
+
+def in_words(resolution: float) -> str:
+    if resolution >= 1:
+        return "This check would have found a swapped encoder, but not a lighter change."
+    return (
+        f"This check would have found random changes of about {100 * resolution:.2g}% to the weights; "
+        f"INT8 makes {100 * REFERENCE_CHANGE:g}% or more."
+    )

@@ -9,16 +9,19 @@ from pydantic import AfterValidator, Field, model_validator
 from pydantic_core import PydanticCustomError
 
 from modelprint.media.spec import InputSpec
+from modelprint.methods.twins.exact.schema import Exactness, ExactRule, Reading
 from modelprint.store.schema import Document, Files, Manifest, Method, ModelIdentity, Rule, Schema, Share
 
 MAX_PAIRS = 2000
-RULE = "twins/2"
+RULE = "twins/3"
 
-# sensitive: agrees only on the intact encoder, behind the expected input path.
-# weight-robust: agrees under light tampering, but not behind another path.
+# exact: agrees to within a measured gap on the intact encoder, and on no other.
+# The other kinds are loose, and serve where only labels can be seen and no new twins can be made.
+# sensitive: agrees only on the intact encoder, or one like it, behind the expected input path.
+# weight-robust: agrees under light tampering, but not behind another path. Only format 1 has them.
 # preprocessing-robust: agrees behind other paths, but not on another encoder.
-Kind = Literal["sensitive", "weight-robust", "preprocessing-robust"]
-KINDS: tuple[Kind, ...] = ("sensitive", "weight-robust", "preprocessing-robust")
+Kind = Literal["exact", "sensitive", "weight-robust", "preprocessing-robust"]
+LOOSE_KINDS: tuple[Kind, ...] = ("sensitive", "weight-robust", "preprocessing-robust")
 _FORMAT_1_NAMES = {
     "weight-proof": "weight-robust",
     "path-proof": "preprocessing-robust",
@@ -26,6 +29,11 @@ _FORMAT_1_NAMES = {
     "leak": "tampered_agreement",
 }
 Output = Literal["labels", "scores"]
+SWAP, PRUNING, NOISE = (
+    "a swapped encoder",
+    "20% pruning",
+    "weight changes of 3%",
+)  # loose pairs may cover these
 
 
 def _known_step(step: str) -> str:
@@ -46,13 +54,17 @@ PathStep = Annotated[str, AfterValidator(_known_step)]
 class TwinRecipe(Schema):
     """How pairs are made. `TwinRecipe()` is the default method, and `TwinRecipe.paper()` the paper's."""
 
-    ONLY_FOR: ClassVar[dict[str, Method]] = {"importance": "paper", "similarity_band": "paper"}
+    ONLY_FOR: ClassVar[dict[str, Method]] = {
+        "importance": "paper",
+        "similarity_band": "paper",
+        "exact_pairs": "default",
+    }
 
     method: Method = "default"
-    pairs: int = Field(
-        default=28, ge=3, le=MAX_PAIRS // 3
-    )  # sensitive ones; the other kinds are in proportion
-    steps: int = Field(default=150, ge=1)
+    exact_pairs: int = Field(default=6, ge=0, le=100)  # of pictures; each comes in every usual normalisation
+    # Sensitive pairs, to which the other loose kinds are in proportion. None: as suits the modality.
+    pairs: int | None = Field(default=None, ge=3, le=MAX_PAIRS // 3)
+    steps: int | None = Field(default=None, ge=1)
     epsilon: float | None = Field(default=None, gt=0, le=1)  # None: 16/255 for images, 0.02 for speech
     learning_rate: float | None = Field(default=None, gt=0)  # None: in proportion to epsilon
     batch: int | None = Field(default=None, ge=1)  # None: as memory allows
@@ -64,12 +76,23 @@ class TwinRecipe(Schema):
 
     @classmethod
     def paper(cls) -> Self:
-        return cls(method="paper", pairs=53, steps=1000, learning_rate=1e-3)
+        return cls(method="paper", exact_pairs=0, pairs=53, steps=1000, learning_rate=1e-3)
 
 
 class Pair(Schema):
     kind: Kind
     files: tuple[bytes, bytes] = Field(exclude=True, repr=False)  # stored beside the manifest
+    exact: Exactness | None = None
+
+    @property
+    def key(self) -> str:
+        """The same in any window or excerpt."""
+        return hashlib.sha256(b"".join(self.files)).hexdigest()[:16]
+
+    @property
+    def label(self) -> str:
+        """Its public place in the committed order."""
+        return self.exact.label if self.exact else self.kind
 
 
 class Rates(Schema):
@@ -85,6 +108,9 @@ class TwinRule(Rule):
 
     name: str = RULE
     beta: float = Field(default=0.01, gt=0, lt=0.5)
+    exact: ExactRule = ExactRule()
+
+    # The rest are for loose pairs.
     least_pairs: int = Field(default=3, ge=2)  # scores have no scale until there are unrelated answers
     round_pairs: int = Field(default=2, ge=1)  # shuffled together, so that twins need not follow each other
     papers_round_pairs: int = Field(default=4, ge=1)
@@ -114,6 +140,9 @@ class TwinRule(Rule):
     unsteady_share: Share = 0.1  # of them may not, as noise can turn a label
     evidence_without_a_label: Share = 0.5  # the share of its logarithm that must not rest on any one label
 
+    def is_failing(self, failed: int, asked: int) -> bool:
+        return failed >= self.least_failures and failed > self.failure_share * asked
+
     def break_rate(self, rates: Rates) -> float:
         """How often such pairs are expected to disagree where they should."""
         return self.unrelated_disagreement * max(1 - rates.tampered_agreement, self.usual_break)
@@ -135,6 +164,7 @@ class IntegrityFingerprint(Manifest):
     rates: dict[Output, dict[Kind, Rates]]
     covered: dict[Output, list[str]]  # the tamperings for which the miss rate is bounded
     sharpened_on: str | None = None
+    reading: Reading | None = None  # if there are exact pairs
 
     def count(self, kind: Kind) -> int:
         return sum(pair.kind == kind for pair in self.pairs)
@@ -156,10 +186,11 @@ class IntegrityFingerprint(Manifest):
         return [pair.files for pair in self.pairs]
 
     def items(self) -> list[tuple[str, object]]:
-        return [
-            (pair["kind"], [hashlib.sha256(file).hexdigest() for file in files])
-            for pair, files in zip(self.document()["pairs"], self.files, strict=True)
-        ]
+        def item(stored: Document, pair: Pair) -> tuple[str, object]:
+            hashes = [hashlib.sha256(file).hexdigest() for file in pair.files]
+            return (pair.label, [hashes, stored["exact"]]) if pair.exact else (stored["kind"], hashes)
+
+        return list(map(item, self.document()["pairs"], self.pairs))
 
     @classmethod
     def cut(cls, document: Document, indices: Sequence[int]) -> Document:
@@ -181,13 +212,22 @@ class IntegrityFingerprint(Manifest):
         if document["version"] > 1:
             return document | {"pairs": pairs}
         rule = TwinRule.of(document["recipe"]["method"], name="twins/1")
-        return document | {"pairs": pairs, "rates": _renamed(document["rates"]), "rule": rule}
+        recipe = document["recipe"] | {"exact_pairs": 0}
+        return document | {
+            "pairs": pairs,
+            "rates": _renamed(document["rates"]),
+            "rule": rule,
+            "recipe": recipe,
+        }
 
     @model_validator(mode="after")
     def _is_calibrated(self) -> Self:
         if not self.pairs and not self.excerpt:
             raise ValueError("there are no pairs")
-        kinds = {pair.kind for pair in self.pairs} | {"sensitive"}
+        if any((pair.kind == "exact") != bool(pair.exact and self.reading) for pair in self.pairs):
+            raise ValueError("exact pairs, and no others, need their gaps and the encoder's reading")
+        kinds = {pair.kind for pair in self.pairs if not pair.exact}
+        kinds |= {"sensitive"} if kinds or not self.reading else set()
         for output in ("labels", "scores"):
             if output not in self.covered or not kinds <= self.rates.get(output, {}).keys():
                 raise ValueError("every kind of pair needs its rates")

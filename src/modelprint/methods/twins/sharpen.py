@@ -29,19 +29,25 @@ def sharpen(
     settings: Settings,
     reporter: Reporter,
 ) -> IntegrityFingerprint:
-    """Drop the pairs that disagree there, and update the sensitive pairs' rate with what was seen."""
+    """Drop the loose pairs that disagree there, and update the sensitive pairs' rate with what was seen."""
     if fingerprint.method == "paper" or fingerprint.sharpened_on or fingerprint.excerpt:
         raise ModelprintError(
             "only a whole default fingerprint can be sharpened, and only once; start from the original"
         )
+    loose = [index for index, pair in enumerate(fingerprint.pairs) if not pair.exact]
+    if not loose:
+        raise ModelprintError("exact pairs need no sharpening, and this fingerprint has no others")
     kinds, answers, seed = (
         [pair.kind for pair in fingerprint.pairs],
         dict[Upload, Answer](),
         secrets.randbits(63),
     )
     with (
-        connect(fingerprint, location, settings, Budget(settings.request.max_queries)) as (target, _),
-        reporter.stage("Asking the application", 2 * fingerprint.size + COPIES) as advance,
+        connect(fingerprint, location, settings, Budget(settings.request.max_queries), reporter) as (
+            target,
+            _,
+        ),
+        reporter.stage("Asking the application", 2 * len(loose) + COPIES) as advance,
     ):
         ledger = Ledger(fingerprint, path, reporter)
         conversation = Conversation(target, commitment.window(fingerprint), seed, ledger, advance=advance)
@@ -56,7 +62,7 @@ def sharpen(
                 answers[upload] = Answer.model_validate(exchange.reply)
             return Controls(Evidence(fingerprint, kinds, answers), seed)
 
-        controls = ask([Upload(pair, side) for pair in range(fingerprint.size) for side in (0, 1)])
+        controls = ask([Upload(pair, side) for pair in loose for side in (0, 1)])
         controls = ask(controls.next_copies(COPIES))
     evidence = controls.evidence
     sensitive = evidence.agreement("sensitive")
@@ -72,7 +78,7 @@ def sharpen(
     fitted = fingerprint.rates[output] | {"sensitive": old.model_copy(update={"intact_disagreement": rate})}
     agrees = {pair: agrees for kind in evidence.rates for pair, agrees in evidence.agreement(kind).items()}
     changes = {
-        "pairs": [pair for index, pair in enumerate(fingerprint.pairs) if agrees.get(index)],
+        "pairs": [pair for index, pair in enumerate(fingerprint.pairs) if pair.exact or agrees.get(index)],
         "rates": fingerprint.rates | {output: fitted},
         "rule": fingerprint.rule.model_copy(update={"name": RULE}),
         "sharpened_on": target.name,

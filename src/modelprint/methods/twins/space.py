@@ -7,7 +7,8 @@ from torch import Tensor
 
 from modelprint.errors import ModelprintError
 from modelprint.media import paths
-from modelprint.models.encoder import Encoder, Weights
+from modelprint.media.normalisations import USUAL
+from modelprint.models.encoder import Encoder, Weights, normalisation_of
 
 BATCH = 16
 
@@ -16,8 +17,14 @@ class Space:
     """Distance, not cosine similarity, as an application's head is not blind to length."""
 
     def __init__(self, encoder: Encoder, samples: Tensor, path: paths.Path = ()) -> None:
-        self.encoder, self.inputs = encoder, samples
-        self.received = paths.through(samples, path, encoder.spec)  # what the encoder gets of them
+        self.encoder, self.inputs, self.path = encoder, samples, path
+        self.normalisation = stated = normalisation_of(encoder)
+        # As steps of a path: an application with one of these is not to be accused.
+        self.other_normalisations: list[str] = [
+            name for name, usual in USUAL.items() if stated and not usual.is_like(stated)
+        ]
+        self.other_normalisations += ["bgr"] * (encoder.spec.modality == "image")
+        self.received = self.receive(samples)  # what the encoder gets of them
         with torch.no_grad():
             batches = [encoder.embed(batch, encoder.weights) for batch in self.received.split(BATCH)]
         views = [torch.cat(view) for view in zip(*batches, strict=True)]
@@ -27,8 +34,19 @@ class Space:
             raise ModelprintError(
                 f"{encoder.identity.name} gives one output for all the samples; check its weights"
             )
-        self._scales = [spread * math.sqrt(len(views)) for spread in spreads]
+        self.scales = [spread * math.sqrt(len(views)) for spread in spreads]
         self.samples = self._place(views)  # [samples, features]
+
+    def receive(self, inputs: Tensor, change: paths.Path = ()) -> Tensor:
+        """What the stated preprocessing gets. A `change` is an undeclared path, and may name a normalisation."""
+        steps = [step for step in change if step not in self.other_normalisations]
+        inputs = paths.through(inputs, [*steps, *self.path], self.encoder.spec)
+        inputs = inputs.flip(1) if "bgr" in change else inputs
+        for name, usual in USUAL.items():
+            if name in change and self.normalisation:
+                gain, offset = inputs.new_tensor(usual.line_to(self.normalisation)).view(2, 3, 1, 1)
+                inputs = gain * inputs + offset
+        return inputs
 
     def embed(self, inputs: Tensor, weights: Weights) -> Tensor:
         """[n, features]"""
@@ -44,7 +62,7 @@ class Space:
         return embedded.unflatten(-1, (self.encoder.frames, -1)) * math.sqrt(self.encoder.frames)
 
     def _place(self, views: list[Tensor]) -> Tensor:
-        parts = zip(views, self._centres, self._scales, strict=True)
+        parts = zip(views, self._centres, self.scales, strict=True)
         return torch.cat([(view - centre) / scale for view, centre, scale in parts], 1)
 
 

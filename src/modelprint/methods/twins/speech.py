@@ -28,12 +28,11 @@ KEPT_FRAMES, SLACK, KEEP_WEIGHT = (
 
 
 class Speech(Design):
-    # No weight-robust pairs: what changes a transcript breaks preprocessing-robust ones too.
     EFFORT: ClassVar[dict[Kind, Effort]] = {
         "sensitive": Effort(1, 0.6, 1.4, 0.03),
         "preprocessing-robust": Effort(3 / 7, 0.8, 1, 0.05),
     }
-    EPSILON = 0.02
+    EPSILON, PAIRS, STEPS = 0.02, 28, 150
 
     def start(self, first: int) -> Tensor:
         clip = self.space.inputs[first]

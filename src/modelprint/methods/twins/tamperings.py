@@ -41,13 +41,12 @@ class Noise:
         return {**self.weights, **changed}
 
 
-def int8(encoder: Encoder, *, per_channel: bool) -> Weights:
-    """Symmetric rounding to the largest magnitude, as most tools do by default."""
+def int8(encoder: Encoder) -> Weights:
+    """Symmetric rounding to each tensor's largest magnitude."""
 
     def change(weight: Tensor) -> Tensor:
-        rows = weight.flatten(1) if per_channel else weight.reshape(1, -1)
-        step = (rows.abs().amax(1, keepdim=True) / 127).clamp(min=1e-12)
-        return ((rows / step).round() * step).reshape(weight.shape)
+        step = (weight.abs().max() / 127).clamp(min=1e-12)
+        return (weight / step).round() * step
 
     return encoder.weights | {name: change(encoder.weights[name]) for name in encoder.matrices}
 

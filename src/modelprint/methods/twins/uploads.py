@@ -1,4 +1,4 @@
-"""The files that a check may send, under names that reveal nothing."""
+"""The files of loose pairs, under names that reveal nothing."""
 
 import hashlib
 from collections.abc import Callable
@@ -7,7 +7,6 @@ from typing import NamedTuple, Self
 
 from modelprint.core.protocols import Check
 from modelprint.core.transcript import Query
-from modelprint.errors import ModelprintError
 from modelprint.methods.twins.results import Conditions
 from modelprint.methods.twins.schema import IntegrityFingerprint, Pair
 
@@ -43,24 +42,21 @@ class Upload(NamedTuple):
         )
 
 
-def all_files(fingerprint: IntegrityFingerprint) -> dict[str, Callable[[], bytes]]:
+def loose_files(fingerprint: IntegrityFingerprint) -> dict[str, Callable[[], bytes]]:
     """In the order of their names. A near copy is made only when it is wanted."""
 
     def content(file: bytes, is_copy: bool) -> bytes:
         if not is_copy:
             return file
-        from modelprint.media.files import near_copy
+        from modelprint.media.files import near_copy, stored
 
-        try:
+        with stored():
             return near_copy(file, fingerprint.input)
-        except (OSError, ValueError, RuntimeError, SyntaxError) as error:
-            raise ModelprintError(
-                "a file in the fingerprint cannot be decoded; restore it from a copy"
-            ) from error
 
     files: dict[str, Callable[[], bytes]] = {
         _file_name(pair, side, is_copy, fingerprint.input.suffix): partial(content, pair.files[side], is_copy)
         for pair in fingerprint.pairs
+        if not pair.exact
         for side in (0, 1)
         for is_copy in ((False, True) if pair.kind == "sensitive" else (False,))
     }

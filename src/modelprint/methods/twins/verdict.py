@@ -17,6 +17,8 @@ class Decision:
     verdict: IntegrityVerdict
     reason: str
     p_value: float = 1.0
+    resolution: float | None = None
+    preprocessing: str | None = None  # under which twins agreed
 
 
 Step = Decision | list[Upload]
