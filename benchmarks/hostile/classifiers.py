@@ -51,7 +51,7 @@ class Classifiers:
     def path(self) -> Path:
         """Of a full set of twins. The ResNet's are those of the `images` table."""
         if self.data:
-            path = self.cache / "twins" / f"resnet-50-{key({'seed': SEED})}.mpf"
+            path = self.cache / "twins" / f"resnet-50-{key({'seed': SEED}, RESNET_SIZE)}.mpf"
             if not path.exists():
                 path.parent.mkdir(exist_ok=True)
                 size, samples = modelprint.Preprocessing(size=RESNET_SIZE), self.data / "cifar10" / "test"
@@ -61,11 +61,21 @@ class Classifiers:
         def make(draft: Path) -> None:
             with tempfile.TemporaryDirectory() as folder:
                 draw(Path(folder), 96, TOY_SIZE)
-                encoder = modelprint.CustomEncoder(_toy("intact"), _centred, size=TOY_SIZE)
-                # At the usual epsilon, so small an encoder gets no pairs that show a swap.
-                modelprint.twins(encoder, folder, draft, seed=SEED, batch=64, epsilon=0.25, overwrite=True)
+                # At the usual epsilon, so small an encoder gets no loose pairs that show a swap.
+                modelprint.twins(
+                    self.encoder, folder, draft, seed=SEED, batch=64, epsilon=0.25, overwrite=True
+                )
 
         return built(self.folder / "twins.mpf", make)
+
+    @property
+    def encoder(self):
+        """For checks from labels."""
+        return (
+            RESNETS["intact"]
+            if self.data
+            else modelprint.CustomEncoder(_toy("intact"), _centred, size=TOY_SIZE)
+        )
 
     @cached_property
     def twins(self) -> modelprint.IntegrityFingerprint:

@@ -123,9 +123,14 @@ class World:
             settings["concurrency"] = 1
             if case.api.route == "chat":
                 settings |= {"api": "chat", "prefill": False}
-        request = modelprint.RequestFormat(**settings)
+        request, encoder = (
+            modelprint.RequestFormat(**settings),
+            None if case.api else self.classifiers.encoder,
+        )
         return _ending(
-            lambda: modelprint.verify(fingerprint, url, request=request, seed=case.seed % self.orders)
+            lambda: modelprint.verify(
+                fingerprint, url, request=request, encoder=encoder, seed=case.seed % self.orders
+            )
         )
 
     def _fingerprint(self, case: Case) -> Any:

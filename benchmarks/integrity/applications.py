@@ -212,7 +212,7 @@ class Applications:
         return self._heads[owner]
 
     def probe(self, seed: int) -> tuple[Callable, list[str]]:
-        """Ridge regression on standardised features, which gives rare features far more weight than an MLP."""
+        """Ridge regression on standardised features, which weighs rare features more than an MLP does."""
         name = DATASETS[seed % len(DATASETS)]
         images, labels, classes = self._training[name]
         embedded = self._cached(f"{name} features", lambda: self.features("intact")(images))

@@ -1,4 +1,4 @@
-"""Clean accuracy, consistency and verdicts, on intact and tampered image classifiers."""
+"""Clean accuracy, consistency and verdicts of loose pairs and the paper's, on image classifiers."""
 
 import math
 
@@ -7,12 +7,12 @@ from benchmarks.integrity import applications
 from benchmarks.integrity.applications import Applications, consistency
 from benchmarks.integrity.checks import contents, verdicts
 
-# The paper's method at the default's cost. Its own step size does best in `twin-ablations`.
 OPTIONS = applications.OPTIONS | {"recipe": {}, "paper": {"pairs": 28, "steps": 250}}
 OPTIONS |= {"methods": ["default", "paper", "noise"], "scenarios": [], "orders": 15}
 QUICK = applications.QUICK | {"recipe": {"pairs": 8}, "paper": {"pairs": 28, "steps": 20}, "orders": 3}
 PAPER = {"simclr_steps": 200_000, "paper": {"pairs": 600}}
 NOISE = {"method": "paper", "pairs": 28, "steps": 1, "learning_rate": 1e-9}  # the paper's starting points
+LEAST_PAIRS = {"default": 3, "paper": 28}  # for a verdict
 BACKDOORS = ["BadEncoder", "DRUPE", "BadEncoder, adaptive"]
 
 
@@ -24,7 +24,11 @@ def accuracy_test_size(intact: float, tampered: float) -> str:
 
 def run(options) -> None:
     apps = Applications(options)
-    recipes = {"default": options.recipe, "paper": options.paper | {"method": "paper"}, "noise": NOISE}
+    recipes = {
+        "default": options.recipe | {"exact_pairs": 0},
+        "paper": options.paper | {"method": "paper"},
+        "noise": NOISE,
+    }
     twins = {method: apps.twins(**recipes[method]) for method in options.methods}
     scenarios = options.scenarios or list(apps.scenarios)
     print(contents(twins[options.methods[0]]), "Two figures in a cell are for CIFAR-10 and GTSRB.\n")
@@ -48,7 +52,7 @@ def run(options) -> None:
             [name],
         )
         for method in ("default", "paper"):
-            if made := twins.get(method):
+            if (made := twins.get(method)) and made.size >= LEAST_PAIRS[method]:
                 scores = apps.replies(name, made)
                 labels = [{file: top[0]["label"] for file, top in head.items()} for head in scores]
                 tests = (
@@ -63,5 +67,8 @@ def run(options) -> None:
         return cells
 
     print("Cells: intact / tampered / inconclusive (median pairs, controls included)\n")
-    ours = ["Labels, 5%", "Labels, 1%", "Scores, 1%"] * ("default" in twins)
-    table(["Application", *ours, *["The paper's, 5%"] * ("paper" in twins)], map(checks, scenarios))
+    judged = [
+        method for method in LEAST_PAIRS if method in twins and twins[method].size >= LEAST_PAIRS[method]
+    ]
+    ours = ["Labels, 5%", "Labels, 1%", "Scores, 1%"] * ("default" in judged)
+    table(["Application", *ours, *["The paper's, 5%"] * ("paper" in judged)], map(checks, scenarios))

@@ -28,7 +28,7 @@ def crops(folder: Path, size: int) -> None:
 
 def run(options) -> None:
     folder = built(options.cache / f"photographs-{options.size}", lambda draft: crops(draft, options.size))
-    recipe = {"pairs": SHOWN + 1, "steps": options.steps, "seed": options.seed}
+    recipe = {"exact_pairs": 0, "pairs": SHOWN + 1, "steps": options.steps, "seed": options.seed}
     path = options.cache / f"picture-{key(options.encoder, options.size, recipe)}.mpf"
     if not path.exists():
         modelprint.twins(

@@ -62,7 +62,7 @@ def candidates(name: str, loading: modelprint.LoadOptions) -> list:
 
 
 def twin_step(entry: str, loading: modelprint.LoadOptions) -> list:
-    """A sensitive pair's step has two forward and backward passes. Those in float32 come on top."""
+    """A loose pair's step has one forward and backward pass."""
     name, _, size = entry.rpartition(":")
     with (
         open_encoder(name, modelprint.Preprocessing(int(size)), loading) as encoder,
@@ -80,7 +80,7 @@ def twin_step(entry: str, loading: modelprint.LoadOptions) -> list:
             list(worker.search(Order("sensitive", range(PAIRS), STEPS, 0), lambda _: None))
 
         def bare():
-            for _ in range(2 * STEPS):
+            for _ in range(STEPS):
                 sum(view.sum() for view in encoder.embed(inputs, weights)).backward()
             inputs.grad.sum().item()
 

@@ -1,4 +1,4 @@
-"""Seconds for each accepted sensitive pair: ours, and Algorithm 1 of Fingerprint Twins at 1,000 steps.
+"""Seconds for each accepted pair: ours, and Algorithm 1 of Fingerprint Twins at 1,000 steps.
 
 Every step of Algorithm 1 costs the same, so a few are timed and scaled up.
 """
@@ -6,8 +6,8 @@ Every step of Algorithm 1 costs the same, so a few are timed and scaled up.
 import modelprint
 from benchmarks.harness import Stopwatch, needed, table
 
-OPTIONS = {"encoder": "microsoft/resnet-50", "size": 64, "seed": 42, "pairs": 28, "paper_steps": 10}
-QUICK = {"encoder": "microsoft/resnet-18", "size": 32, "pairs": 4, "paper_steps": 5}
+OPTIONS = {"encoder": "microsoft/resnet-50", "size": 64, "seed": 42, "paper_steps": 10}
+QUICK = {"encoder": "microsoft/resnet-18", "size": 32, "paper_steps": 5}
 PAPER_STEPS = 1000
 
 
@@ -19,10 +19,12 @@ def run(options) -> None:
         made = modelprint.twins(
             options.encoder, samples, preprocessing=size, seed=options.seed, reporter=watch, **settings
         )
-        return sum(watch.seconds.values()), made.count("sensitive")
+        return sum(watch.seconds.values()), len({pair.exact.site for pair in made.pairs if pair.exact})
 
-    whole, accepted = timed(pairs=options.pairs)
-    rows = [["ours, with its other kinds of pair and its calibration", f"{whole / accepted:.1f}", 1]]
+    whole, accepted = timed()
+    rows = [
+        ["an exact pair, with its other normalisations and the loose pairs", f"{whole / accepted:.1f}", 1]
+    ]
     plain = {"batch": 1, "options": modelprint.LoadOptions(dtype="float32")}
     for label, settings in (("one pair at a time, in float32", plain), ("with our batches and dtype", {})):
         # The difference of two runs leaves out the scoring of weights, which is done once.

@@ -46,6 +46,18 @@ def test_a_change_in_what_the_target_says_of_itself_is_never_ignored(made, loopb
     assert "second" in " ".join([result.reason, *result.caveats])
 
 
+def test_a_server_that_turns_repeats_away_has_not_shown_that_one_model_answers(made, loopback):
+    server, seen = StandIn(made), set()
+
+    def once_only(request):
+        is_new = request.body not in seen
+        seen.add(request.body)
+        return server(request) if is_new else (409, "duplicate request", {})
+
+    result = modelprint.verify(made, loopback(once_only), request=ONE_BY_ONE, seed=0)
+    assert (result.verdict, "second time" in result.reason) == ("inconclusive", True)
+
+
 def test_another_count_of_prompt_tokens_shows_another_template(made, loopback):
     server, counts = StandIn(made), random.Random(0)
     url = loopback(lambda r: labelled(server, usage={"prompt_tokens": counts.choice([14, 31])})(r))

@@ -147,13 +147,13 @@ def test_declared_jpeg_settles_both_ways_and_another_quality_accuses_nobody():
     assert "tampered" not in behind(ENCODER, 70)
 
 
-def test_quantised_activations_are_caught_by_their_noise():
+def test_quantised_activations_are_never_intact_and_are_named():
     rounded = toy.Encoder()
     for layer in rounded.layers[::2]:
         layer.register_forward_hook(lambda _, __, out: (out * 16).round() / 16)
-    found = verdicts(lambda n: toy.classifier(rounded, head=n))
-    assert found["tampered"] >= CHECKS / 2
-    assert "intact" not in found
+    for n in range(3):
+        result = modelprint.verify(toy.twins(), toy.classifier(rounded, head=n), seed=n)
+        assert (result.verdict != "intact", "quantis" in result.reason.lower()) == (True, True)
 
 
 def test_balancers_caches_and_noise_accuse_nobody_and_clear_no_swap():

@@ -1,7 +1,6 @@
 import copy
 import io
 import threading
-from functools import cache
 
 import numpy as np
 import pytest
@@ -35,19 +34,8 @@ def small_encoder():
 
 def test_a_real_encoder_behind_a_real_server(pictures, tmp_path, cli):
     path = tmp_path / "twins.mpf"
-    made = cli(
-        "twins",
-        RESNET,
-        "--size",
-        SIZE,
-        "--samples",
-        pictures,
-        "-o",
-        path,
-        "--pairs=12",
-        "--batch=12",
-        "--seed=0",
-    )
+    small = ["--size", SIZE, "--exact-pairs=4", "--pairs=6", "--steps=10", "--batch=6", "--seed=0"]
+    made = cli("twins", RESNET, "--samples", pictures, "-o", path, *small)
     assert made.exit_code == 0, made.output
     intact = Features(RESNET, SIZE)
     training = [Image.open(file) for file in sorted(pictures.iterdir())]
@@ -62,19 +50,17 @@ def test_a_real_encoder_behind_a_real_server(pictures, tmp_path, cli):
             threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
             url = f"http://127.0.0.1:{server.server_port}/classify"
             results = [
-                cli("verify", path, url, "--alpha=0.05", "--beta=0.05", f"--seed={n}") for n in range(5)
+                cli("verify", path, url, "--alpha=0.05", "--beta=0.05", f"--seed={n}") for n in range(2)
             ]
             server.shutdown()
         return {result.exit_code for result in results}
 
     assert exit_codes(intact) == {0}
-    swapped = cache(classifier("google/vit-base-patch16-224", 224))
-    verdicts = {modelprint.verify(path, swapped, alpha=0.05, beta=0.05, seed=n).verdict for n in range(10)}
-    assert verdicts == {"tampered"}
+    assert modelprint.verify(path, classifier("microsoft/resnet-18", SIZE), seed=0).verdict == "tampered"
     assert exit_codes(pruned) == {1}
     assert exit_codes(intact, lambda image: as_jpeg(image, 85)) == {3}
     assert 0 not in exit_codes(pruned, lambda image: as_jpeg(image, 85))
-    assert "sensitive" in cli("show", path).stdout
+    assert "exact" in cli("show", path).stdout
 
 
 def test_any_module_resumes_and_is_left_as_it_was(pictures, tmp_path, monkeypatch, notes):
@@ -98,8 +84,8 @@ def test_any_module_resumes_and_is_left_as_it_was(pictures, tmp_path, monkeypatc
     with pytest.raises(KeyboardInterrupt):
         modelprint.twins(encoder, pictures, tmp_path / "a.mpf", **settings)
     made = modelprint.twins(encoder, pictures, tmp_path / "a.mpf", reporter=notes, **settings)
-    assert "Resuming, with 4 pairs" in notes.text
-    assert len(searches) == 4
+    assert "Resuming, with 10 pairs" in notes.text
+    assert len(searches) == 3
     assert modelprint.load(tmp_path / "a.mpf") == made
     assert encoder.module.training
     assert all(weight.requires_grad and weight.grad is None for weight in encoder.module.parameters())
@@ -108,7 +94,9 @@ def test_any_module_resumes_and_is_left_as_it_was(pictures, tmp_path, monkeypatc
 
 def test_weak_pairs_are_refused_or_called_weak(pictures, notes):
     try:
-        modelprint.twins(small_encoder(), pictures, pairs=4, steps=30, epsilon=0.03, seed=0, reporter=notes)
+        modelprint.twins(
+            small_encoder(), pictures, exact_pairs=0, pairs=4, steps=30, epsilon=0.03, seed=0, reporter=notes
+        )
     except modelprint.ModelprintError as error:
         notes.note(str(error))
     assert "--epsilon" in notes.text

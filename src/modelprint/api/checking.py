@@ -39,7 +39,7 @@ def verify(
 ) -> Result:
     """Test a language model's lineage, or an application's encoder: the fingerprint says which.
 
-    `access` to `z` apply to lineage, and `beta` and `encoder` to integrity; one that does not apply is an error.
+    `access` to `z` apply to lineage, and `beta` and `encoder` to integrity; a stray one is an error.
     `encoder` is where the twins' encoder is, if not where they say. A check from labels alone loads it.
     `seed` fixes the order of the queries, and any samples. `record` names a file for the evidence.
     """

@@ -21,7 +21,11 @@ SUSPECTS = {
     "HuggingFaceTB/SmolLM2-360M-Instruct": "the same maker, data and tokenizer, but another training run",
 }
 ENCODER, SIZE = "microsoft/resnet-50", 64
-CLASSIFIERS = {ENCODER: SIZE, "google/vit-base-patch16-224": 224}
+CLASSIFIERS = {  # the model, and the bits that its weights are rounded to
+    "as it was published": (ENCODER, None),
+    "with its weights rounded to 8 bits": (ENCODER, 8),
+    "on another encoder": ("microsoft/resnet-18", None),
+}
 
 
 def demo(device: Device = "auto") -> None:
@@ -59,11 +63,12 @@ def _integrity(options: "modelprint.LoadOptions", reporter: ConsoleReporter) -> 
             ENCODER,
             folder,
             preprocessing=small,
-            pairs=8,
-            batch=8,
+            exact_pairs=4,
+            pairs=3,
+            steps=5,
             options=options,
             reporter=reporter,
         )
-    for name, size in CLASSIFIERS.items():
-        say("", f"Checking a classifier that is built on {name}.")
-        say(*describe(modelprint.verify(made, classifier(name, size), alpha=0.05, beta=0.05)))
+    for about, (name, bits) in CLASSIFIERS.items():
+        say("", f"Checking a classifier {about}.")
+        say(*describe(modelprint.verify(made, classifier(name, SIZE, bits))))

@@ -1,4 +1,4 @@
-"""A picture as the coefficients that a JPEG encoder rounds. Pictures are [n, 3, size, size], from 0 to 255."""
+"""A picture as the coefficients that a JPEG encoder rounds. Pictures are [n, 3, size, size], in levels."""
 
 import io
 import math

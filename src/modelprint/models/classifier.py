@@ -10,14 +10,18 @@ from transformers.models.auto.image_processing_auto import AutoImageProcessor  #
 
 from modelprint.models.borrowing import quiet_transformers
 from modelprint.models.files import locate
+from modelprint.models.precision import round_weights
 
 
-def classifier(name: str, size: int) -> Callable[[bytes], list[dict[str, object]]]:
-    """Answers with its top five scores."""
+def classifier(name: str, size: int, bits: int | None = None) -> Callable[[bytes], list[dict[str, object]]]:
+    """Answers with its top five scores. With `bits`, its weights are quantised."""
     folder = locate(name).folder
     with quiet_transformers():
         network = transformers.AutoModelForImageClassification.from_pretrained(folder).requires_grad_(False)
         processor = AutoImageProcessor.from_pretrained(folder)
+    for weight in network.base_model.parameters():
+        if bits and weight.ndim > 1:
+            weight.copy_(round_weights(weight, bits))
 
     def classify(content: bytes) -> list[dict[str, object]]:
         image = Image.open(io.BytesIO(content)).resize((size, size))

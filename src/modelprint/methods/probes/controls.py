@@ -176,8 +176,8 @@ class Controls:
         answered = sum(bool(next_word.chances(setup, [originals[one.item]])) for one in self.repeats)
         is_shown = total >= self.rule.least_answered * answered
         outcome = ControlOutcome(
-            kind="repeat", about="repeated probes got the same answer", passed=total - changed, total=total if is_shown else answered,
-            holds=is_shown and changed <= allowed,
+            kind="repeat", about="repeated probes got the same answer", passed=total - changed,
+            total=total if is_shown else answered, holds=is_shown and changed <= allowed,
         )  # fmt: skip
         return [Control(outcome, _MIXED if changed > allowed else _UNREPEATED)]
 

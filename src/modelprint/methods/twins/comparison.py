@@ -65,7 +65,7 @@ class Comparer:
         return math.sqrt(gaps @ gaps / len(gaps))
 
     def on_one_scale(self, answers: Sequence[Answer]) -> tuple[np.ndarray, float]:
-        """[answers, labels], as logits where they are probabilities; and how far rounding sets two rows apart."""
+        """[answers, labels], with probabilities as logits; and how far rounding sets two rows apart."""
         levels = np.stack(self._aligned(answers))
         values = np.exp(levels.min(0)) if self._floor else np.abs(levels).max(0)
         # Beside one confidence, the rest is as coarse as the confidence is.

@@ -62,7 +62,7 @@ class PaperObjective:
     def search(self, clean: Tensor, epsilon: float, rate: float, steps: int, advance: Advance) -> Tensor:
         """Algorithm 1, from samples [n, ...] to pairs [n, 2, ...]: plain ascent, projected into the ε-ball.
 
-        Eq. 4 goes on rising as a pair falls apart on the intact encoder too, so each pair's best step is kept.
+        Eq. 4 goes on rising as a pair falls apart on the intact encoder too, so its best step is kept.
         """
         centre = torch.stack([clean] * 2, 1).to(self.encoder.device)
         low, high = bounds(centre, epsilon, self.encoder.spec)

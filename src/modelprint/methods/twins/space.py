@@ -38,7 +38,7 @@ class Space:
         self.samples = self._place(views)  # [samples, features]
 
     def receive(self, inputs: Tensor, change: paths.Path = ()) -> Tensor:
-        """What the stated preprocessing gets. A `change` is an undeclared path, and may name a normalisation."""
+        """What the stated preprocessing gets. A `change` is an undeclared path or normalisation."""
         steps = [step for step in change if step not in self.other_normalisations]
         inputs = paths.through(inputs, [*steps, *self.path], self.encoder.spec)
         inputs = inputs.flip(1) if "bgr" in change else inputs

@@ -2,7 +2,7 @@
 
 A blend of two pictures crosses the boundary, but its rounding is far coarser than an exact twin's gap. So the
 last part of the way is along a dial: single levels, changed along the encoder's gradient. That moves the
-label only if the application's encoder is much like ours. If it does not, rough twins along the blend will do.
+label only if the application's encoder is much like ours. If it does not, rough twins on the blend will do.
 """
 
 import math
@@ -96,7 +96,13 @@ class BoundaryRoute:
                 # Without a lean, both sides of one site cover a shift in either direction.
                 self._draws += bool(lean) or side < 0
                 landing = yield from self._place(ruler, pipeline, side * margin, -side * lean)
-                if not landing.is_right and landing.spread <= rule.screen_margin / rule.far_margins[0]:
+                if not landing.is_right and landing.spread > rule.screen_spread:  # too rough for that margin
+                    wider = round(margin * landing.spread / rule.stretch)
+                    landing = yield from self._place(ruler, pipeline, side * wider, -side * lean)
+                if (
+                    not landing.is_right
+                    and abs(landing.margin) / margin >= landing.spread / rule.screen_spread
+                ):
                     return True
         return False
 

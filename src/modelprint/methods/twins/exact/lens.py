@@ -33,7 +33,7 @@ class Lens:
         return torch.cat([view / scale for view, scale in zip(views, self.scales, strict=True)], 1)
 
     def line(self, name: Name | None) -> tuple[Tensor, Tensor]:
-        """The gain and the offset [3, 1, 1] from levels under this normalisation to those under the stated."""
+        """The gain and the offset [3, 1, 1] from levels under this normalisation to the stated one's."""
         gain, offset = (
             USUAL[name].line_to(self.normalisation) if name and self.normalisation else ([1.0] * 3, [0.0] * 3)
         )

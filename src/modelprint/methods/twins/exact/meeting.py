@@ -1,4 +1,4 @@
-"""Pull one picture onto another's embedding. The fingerprint's pairs and a check's new twins are made alike."""
+"""Pull one picture onto another's embedding. Stored pairs and a check's new twins are made alike."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field

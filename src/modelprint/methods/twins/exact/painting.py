@@ -1,4 +1,4 @@
-"""From a rendition to its picture, as far as that needs no encoder. Pictures are [3, size, size] in levels."""
+"""From a rendition to its picture, without the encoder. Pictures are [3, size, size] in levels."""
 
 import hashlib
 import math
@@ -43,7 +43,7 @@ def with_noise(picture: np.ndarray, strength: float, rng: np.random.Generator) -
 
 
 def stored_noise(content: bytes, spec: InputSpec, noise: str, strength: float, draw: int = 0) -> np.ndarray:
-    """A stored twin's near twin, that mirrored, or its decoy: the same when it is measured as when it is sent."""
+    """A stored twin's near twin, that mirrored, or its decoy: the same whenever it is made."""
     strength = DECOY_STRENGTH if noise == "decoy" else strength
     kept = crop_of(picture := levels_of(content, spec), spec)
     noisy = with_noise(kept, strength, generator(content, noise == "decoy", draw))

@@ -1,4 +1,4 @@
-"""The test with exact pairs, from its first file to its result: by scores if it can be, and else by labels."""
+"""The test with exact pairs: by scores if it can be, and else by labels."""
 
 from dataclasses import replace
 

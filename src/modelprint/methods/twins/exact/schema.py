@@ -8,7 +8,7 @@ from pydantic import Field
 from modelprint.media.normalisations import Name, Normalisation
 from modelprint.store.schema import Schema, Share
 
-# The yardstick of `resolution`: random changes of this share of each channel's size. INT8 makes about as much.
+# The yardstick of `resolution`: random changes of this share of each channel's size. INT8 makes as much.
 REFERENCE_CHANGE = 0.005
 DECOY_STRENGTH = 8.0  # in levels
 FLOAT16_NOISE = 1 / 8  # of bf16's, with three more bits
@@ -97,6 +97,7 @@ class ExactRule(Schema):
     # With scores.
     found_from: float = Field(default=3.0, gt=1)  # allowances: `intact` rules out an opening of this many
     found_at_last: float = Field(default=6.0, gt=1)  # the same, once the pairs have run out
+    coarsest: float = Field(default=1.5, gt=0)  # decoys: an opening beyond this is all that a swap would make
     depth: int = Field(default=5, ge=2, le=20)  # files for each twin, where averaging their answers helps
     most_freedom: float = Field(default=8.0, ge=1)
     most_noise: float = Field(default=2.0, gt=0)  # times bf16's
@@ -115,6 +116,7 @@ class ExactRule(Schema):
     far_margins: tuple[Annotated[float, Field(gt=0)], ...] = Field(
         default=(2.3, 7, 21), min_length=1, max_length=9
     )
+    screen_spread: float = Field(default=2.5, gt=0)  # the roughest twin that this margin allows for
     screen_margin: float = Field(default=6.0, gt=0)
     found_at_boundary: float = Field(default=12.0, gt=1)
     most_dial_noise: float = Field(

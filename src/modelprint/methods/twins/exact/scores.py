@@ -81,8 +81,12 @@ class Site:
 
     @property
     def excess(self) -> float:
-        """Of the noise over bf16's."""
-        return self.noise / self.stored.near_in("bfloat16")
+        """Of the noise over bf16's, but for what the scores' rounding explains."""
+        return (
+            self.noise
+            / self.stored.near_in("bfloat16")
+            * max(1 - (self.rounding / self.near) ** 2, 1e-4) ** 0.5
+        )
 
 
 def freedom(sites: Sequence[Site]) -> float:
@@ -230,6 +234,12 @@ class ScoreRoute:
         if changed > 1 or evidence(ratios, found_from, (1 / 3, 2 / 3, 1), rule.most_per_site) < 1 / self.beta:
             return None
         precision = self._precision(sites, upper=False)
+        allowed = (
+            site.near * site.stored.allowance(precision, rule.stretch, site.depth) / site.decoy
+            for site in sites
+        )
+        if found_from * geometric_mean(allowed) > rule.coarsest:
+            return None
         # The measured noise is rough, and counts only where the precision does not explain it.
         unexplained = max(
             1, geometric_mean(site.noise / site.stored.near_in(precision) for site in sites) / 2
@@ -265,7 +275,7 @@ class ScoreRoute:
         if len(sites) < 2 or _is_rounded(sites):
             return _FLAT
         excess = geometric_mean(site.excess for site in sites)
-        # Only a weaker normalisation in bf16 could pass for that much noise, and twins made for it would agree.
+        # Only a weaker normalisation in bf16 could pass for such noise, and twins made for it agree.
         apart = geometric_mean(max(ratio.value, 1e-9) for ratio in self._ratios(sites, upper=False))
         if self._quantised and max(apart, excess / self.rule.stretch) > 1:
             return self._quantised
@@ -273,8 +283,8 @@ class ScoreRoute:
             return Finding("unsure", reason=_NOISY)
         return Finding(
             "unsure",
-            reason=f"After {len(sites)} exact pairs, the twins' answers are neither as close as near twins' nor "
-            "clearly further apart. Have the application show more scores, or raise `twins --exact-pairs`.",
+            reason=f"After {len(sites)} exact pairs, the twins' answers are neither as close as near twins' "
+            "nor clearly further apart. Have it show more scores, or raise `twins --exact-pairs`.",
         )
 
     def _ratios(self, sites: Sequence[Site], *, upper: bool) -> list[Ratio]:
@@ -331,8 +341,9 @@ class ScoreRoute:
         units = [move / length for move, length in zip(moves, lengths, strict=True) if length]
         cosines = [float(one @ other) ** 2 for one, other in combinations([*units[:-1][:2], units[-1]], 2)]
         return Site(
-            item, cast(Exactness, self.asker.pair(item).exact), len(groups), far, tuple(nears), max(bend, rounding), decoy,
-            max(rounding, 1e-9 * decoy), tuple(cosines), min(self.rule.most_freedom, levels.shape[1]),
+            item, cast(Exactness, self.asker.pair(item).exact), len(groups), far, tuple(nears),
+            max(bend, rounding), decoy, max(rounding, 1e-9 * decoy),
+            tuple(cosines), min(self.rule.most_freedom, levels.shape[1]),
         )  # fmt: skip
 
     def _witnesses(self, frame: InputSpec) -> list[Rendition]:
