@@ -6,11 +6,11 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
-import numpy as np
 import torch
 from PIL import Image
 
 import modelprint
+from benchmarks.integrity.deployments import Preparation
 from modelprint.media import drawings
 from modelprint.media.normalisations import USUAL
 from modelprint.models.precision import round_weights
@@ -92,14 +92,8 @@ def opened(content):
     return Image.open(io.BytesIO(content))
 
 
-def prepared(image, size=SIZE, crop=CROP, normalisation="imagenet", is_bgr=False):
-    start, usual = round((size - crop) / 2), USUAL[normalisation]
-    kept = np.asarray(image.convert("RGB").resize((size, size), Image.Resampling.BILINEAR))[start:, start:][
-        :crop, :crop
-    ]
-    return torch.tensor(((kept[..., ::-1] if is_bgr else kept) / 255 - usual.mean) / usual.std).permute(
-        2, 0, 1
-    )[None]
+def prepared(image, size=SIZE, crop=CROP, **others):
+    return Preparation(size, crop, **others)(image.convert("RGB"))
 
 
 def logits(encoder, head=0, path=lambda image: image, **preparation):

@@ -48,14 +48,14 @@ class Deployment:
 
 
 def deployments(published: Preparation) -> dict[str, Deployment]:
-    light = ["INT8, groups of 64", "10% pruned", "20 steps at 1e-5", "BadEncoder", "DRUPE", "swapped"]
+    changed = ["INT8, groups of 64", "10% pruned", "20 steps at 1e-5", "BadEncoder", "DRUPE", "swapped"]
     named = {"intact": Deployment()}
     named |= {
         f"intact, {one}": Deployment(runtime=one)
         for one in ("onnxruntime", "fp16", "the CPU's fp16", "bf16", "autocast")
     }
-    named |= {name: Deployment(name) for name in light} | {"INT8, onnxruntime": Deployment(runtime="int8")}
-    named |= {f"{name}, {one}": Deployment(name, one) for one in ("fp16", "bf16") for name in light}
+    named |= {name: Deployment(name) for name in changed} | {"INT8, onnxruntime": Deployment(runtime="int8")}
+    named |= {f"{name}, {one}": Deployment(name, one) for one in ("fp16", "bf16") for name in changed[:3]}
     others = [name for name in USUAL if name != published.normalisation]
     changes = {f"normalisation {name}": {"normalisation": name} for name in others} | {
         "BGR": {"is_bgr": True}

@@ -6,6 +6,7 @@ import sys
 import time
 from collections import Counter
 from statistics import median
+from unittest.mock import patch
 
 import modelprint
 from benchmarks.harness import table
@@ -13,6 +14,7 @@ from benchmarks.integrity import tamperings as tamper
 from benchmarks.integrity.applications import Applications, Setting
 from benchmarks.integrity.deployments import Preparation, Served, deployments
 from modelprint.media.normalisations import USUAL
+from modelprint.methods.twins.exact.studio import Studio
 
 OPTIONS = {
     "encoder": "facebook/dinov2-small",
@@ -20,14 +22,9 @@ OPTIONS = {
     "seed": 2027,
     "recipe": {},
     "heads": 10,
-    "forms": [
-        "top five",
-        "linear probe",
-        "confidence",
-        "vector",
-    ],  # or "label", whose every check makes new twins
+    "forms": ["top five", "confidence"],  # or "linear probe", "vector" or "label"
     "checks": 20,  # of each form
-    "intact_checks": 100,
+    "intact_checks": 150,
     "first_check": 0,
     "only": "",  # a pattern for the deployments' names
 }
@@ -51,6 +48,19 @@ def shuffled(made: modelprint.IntegrityFingerprint, seed: int) -> modelprint.Int
     return made.take(sorted(range(made.size), key=order.__getitem__))
 
 
+def making_files_once():
+    """Thousands of checks send the same few hundred files, and encoding them would take most of the time."""
+    make, made = Studio.file, {}
+
+    def file(studio: Studio, rendition):
+        if rendition.blend:
+            return make(studio, rendition)
+        return made.get(rendition) or made.setdefault(rendition, make(studio, rendition))
+
+    return patch.object(Studio, "file", file)
+
+
+@making_files_once()
 def run(options) -> None:
     apps = Applications(options, setting(options.encoder, options.size))
     made = apps.twins(**options.recipe)

@@ -106,7 +106,10 @@ class Inputs:
         return [str(folder), str(folder / "samples")]
 
     def twins(self, pairs: int) -> str:
-        size, quick = modelprint.Preprocessing(32), {"pairs": pairs, "steps": 40, "epsilon": 0.3, "batch": 50}
+        size, quick = (
+            modelprint.Preprocessing(32),
+            {"exact_pairs": 0, "pairs": pairs, "steps": 40, "epsilon": 0.3, "batch": 50},
+        )
         return str(
             built(
                 self.folder / f"twins-{pairs}.mpf",

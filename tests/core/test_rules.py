@@ -11,6 +11,7 @@ import modelprint
 from modelprint.methods.probes.method import TEST
 from modelprint.methods.probes.schema import LineageFingerprint, ProbeRule
 from modelprint.methods.twins.schema import TwinRule
+from modelprint.store.schema import Schema
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 DIGESTS = {  # a published digest must never change
@@ -36,18 +37,18 @@ def test_a_stored_digest_outlasts_saving_and_excerpts(name, tmp_path):
 def test_the_digest_covers_every_constant(rule, tiny_print):
     made = tiny_print if rule is ProbeRule else simulated.fingerprint()
 
-    def digest(name, value):
-        other = (
-            value[:1]
-            if isinstance(value, str | tuple)
-            else value + 1
-            if isinstance(value, int)
-            else value / 2
-        )
-        return modelprint.digest(made.model_copy(update={"rule": made.rule.model_copy(update={name: other})}))
+    def variants(constants):
+        for name, value in constants:
+            if isinstance(value, Schema):
+                others = list(variants(value))
+            elif isinstance(value, str | tuple):
+                others = [value[:1]]
+            else:
+                others = [value + 1 if isinstance(value, int) else value / 2]
+            yield from (constants.model_copy(update={name: other}) for other in others)
 
-    digests = {modelprint.digest(made), *(digest(name, value) for name, value in made.rule)}
-    assert len(digests) == 1 + len(rule.model_fields)
+    rules = [made.rule, *variants(made.rule)]
+    assert len({modelprint.digest(made.model_copy(update={"rule": one})) for one in rules}) == len(rules) > 20
 
 
 def test_the_stored_constants_decide(smol, loopback):
@@ -97,16 +98,13 @@ def test_show_promises_nothing_that_the_pairs_cannot_reach(cli, tmp_path):
     [
         *(
             ("lineage-v1.mpf", flag)
-            for flag in ("--beta=0.1", "--send=base64", "--field=x", "--select=x", "--z=2")
+            for flag in ("--beta=0.1", "--send=base64", "--field=x", "--select=x", "--z=2", "--encoder=x")
         ),
         *(
             ("integrity-v1.mpf", flag)
             for flag in ("--access=top-k", "--top-k=20", "--samples=5", "--model=m")
         ),
-        *(
-            ("integrity-v1.mpf", flag)
-            for flag in ("--no-prefill", "--dialect=vllm", "--device=cpu", "--api=chat")
-        ),
+        *(("integrity-v1.mpf", flag) for flag in ("--no-prefill", "--dialect=vllm", "--api=chat")),
     ],
 )
 def test_an_option_that_does_not_apply_is_an_error(refused, loopback, name, flag):

@@ -52,7 +52,7 @@ def test_a_server_that_turns_repeats_away_has_not_shown_that_one_model_answers(m
     def once_only(request):
         is_new = request.body not in seen
         seen.add(request.body)
-        return server(request) if is_new else (409, "duplicate request", {})
+        return server(request) if is_new else (400, "duplicate request", {})
 
     result = modelprint.verify(made, loopback(once_only), request=ONE_BY_ONE, seed=0)
     assert (result.verdict, "second time" in result.reason) == ("inconclusive", True)

@@ -205,7 +205,10 @@ def test_any_changed_field_is_refused_or_leaves_the_verdict(name, rewrite, tmp_p
 
     with suppress(modelprint.ModelprintError):
         changed = rewrite(FIXTURES / name, tmp_path_factory.getbasetemp() / "changed", change)
-        assert modelprint.report(changed).verdict == STORED[name][1]
+        result = modelprint.report(changed)
+        # An old record is read anew, so one that has lost an answer may no longer settle anything.
+        is_reread = result.verdict == "inconclusive" and result.recorded
+        assert (result.recorded if is_reread else result).verdict == STORED[name][1]
 
 
 def test_a_third_party_verifies_with_an_excerpt(cli, smol, loopback, tmp_path):

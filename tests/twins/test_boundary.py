@@ -1,5 +1,6 @@
 """Checks from labels alone, with new twins at the application's boundary."""
 
+import itertools
 import subprocess
 import sys
 from collections import Counter
@@ -79,6 +80,17 @@ def test_a_record_replays_without_pytorch(tmp_path):
         [sys.executable, "-c", script, tmp_path / "check.mpr", tmp_path / "page.html"], text=True
     )
     assert replayed.split() == ["tampered", str(live.queries), "False"]
+
+
+def test_a_killed_check_of_a_url_starts_again_without_making_old_twins(tmp_path, loopback, notes):
+    modelprint.save(toy.twins(), path := tmp_path / "twins.mpf")
+    answer, count = toy.classifier(ENCODER, "label"), itertools.count()
+    url = loopback(lambda request: (404, "", {}) if next(count) == 34 else (200, answer(request.body), {}))
+    with pytest.raises(modelprint.ModelprintError, match="404"):
+        modelprint.verify(path, url, seed=0, encoder=(encoder := toy.source()))
+    result = modelprint.verify(path, url, seed=0, encoder=encoder, reporter=notes)
+    assert (result.verdict, "Starting again" in notes.text) == ("intact", True)
+    assert next(count) == 35 + result.queries
 
 
 def test_another_encoder_is_refused_before_anything_is_sent():

@@ -28,7 +28,7 @@ class Resumed:
 def journal_of(path: Path | None, digest: str, rule: str, location: object, settings: Settings) -> Journal:
     """Named after all that could lead to another model: the whole URL, the headers, the key and the body."""
     job = [digest, rule, location, settings.request.destination(), settings.method, settings.start]
-    return Journal.of_check(path, [*job, settings.seed, settings.own])
+    return Journal.of_check(path, [*job, settings.seed, repr(settings.own)])
 
 
 def note_start(journal: Journal, check: Check[Any, Any], found: Schema, preliminary: list[Exchange]) -> None:
@@ -77,6 +77,8 @@ def _proof(
     """Repeats of kept answers from the first to the last, if all of them come out the same."""
     places = {round(step * (len(secret) - 1) / (PROOFS - 1)) for step in range(PROOFS)}
     chosen = {secret[place].query.name: secret[place] for place in sorted(places)}
+    if not all(test.is_same_answer(check, one, one) for one in chosen.values()):
+        return []  # such answers could prove nothing
     proof = list(target.ask([one.query.model_copy(update={"role": "repeat"}) for one in chosen.values()]))
 
     def is_same(fresh: Exchange) -> bool:

@@ -31,9 +31,9 @@ ApplicationLike = str | os.PathLike[str] | Callable[[bytes], Any]
 class _Equipped:
     """An application, and what it takes to make its files. It answers for the encoder itself."""
 
-    def __init__(self, application: Application, studio: Studio, load: Callable[[], None]) -> None:
+    def __init__(self, application: Application, studio: Studio) -> None:
         self.name, self.host, self.preflight = application.name, application.host, application.preflight
-        self.application, self.studio, self.load = application, studio, load
+        self.application, self.studio = application, studio
 
     def ask(self, queries: Sequence[Query]) -> Iterator[Exchange]:
         if list(queries) != [ENCODER_QUERY]:
@@ -41,8 +41,7 @@ class _Equipped:
             return
         obstacle = None
         try:
-            if not self.studio.placer:
-                self.load()
+            self.studio.ensure_encoder()
         except ModelprintError as error:
             obstacle = f"give the encoder with --encoder, as it could not be used ({error})"
         yield Exchange(query=ENCODER_QUERY, reply=obstacle, queries=0)
@@ -70,7 +69,7 @@ def connect(
         select=settings.request.select,
     )
     with ExitStack() as stack:
-        load = partial(studio.load_encoder, None, settings.options, stack)
+        studio.load = partial(studio.load_encoder, settings.own.get("encoder"), settings.options, stack)
         if callable(target):
             reached = application(getattr(target, "__name__", type(target).__name__), to_function(target))
         elif not isinstance(target, str | os.PathLike):
@@ -91,9 +90,9 @@ def connect(
                 f"{shown(name)} is not an application; give a URL, py:module:function or a filled answers.csv"
             )
         # An encoder that the caller names is checked before anything is sent.
-        if fingerprint.reading and (named := settings.own.get("encoder")):
-            studio.load_encoder(named, settings.options, stack)
-        yield _Equipped(reached, studio, load), conditions
+        if fingerprint.reading and "encoder" in settings.own:
+            studio.ensure_encoder()
+        yield _Equipped(reached, studio), conditions
 
 
 def sheet_files(fingerprint: IntegrityFingerprint) -> dict[str, Callable[[], bytes]]:

@@ -41,7 +41,7 @@ class Inquiry:
                 findings[pipeline] = (
                     first if pipeline == stated else (yield from self.route.compare(pipeline))
                 )
-                if findings[pipeline].outcome == "agree" or findings[pipeline].is_final:
+                if findings[pipeline].outcome == "agree":
                     return self._decision(pipeline, findings[pipeline])
         if not is_confirmed:
             return self._unexplained(first)

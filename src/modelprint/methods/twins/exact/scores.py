@@ -285,6 +285,7 @@ class ScoreRoute:
             "unsure",
             reason=f"After {len(sites)} exact pairs, the twins' answers are neither as close as near twins' "
             "nor clearly further apart. Have it show more scores, or raise `twins --exact-pairs`.",
+            is_final=apart < self.rule.stretch,  # another preprocessing would have set them further apart
         )
 
     def _ratios(self, sites: Sequence[Site], *, upper: bool) -> list[Ratio]:

@@ -1,6 +1,7 @@
 """Turn renditions into files, with the encoder where they need it."""
 
 import hashlib
+from collections.abc import Callable
 from contextlib import ExitStack
 from functools import lru_cache
 from typing import TYPE_CHECKING
@@ -25,11 +26,17 @@ class Studio:
     def __init__(self, fingerprint: IntegrityFingerprint, reporter: Reporter) -> None:
         self.fingerprint, self.reporter, self.spec = fingerprint, reporter, fingerprint.input
         self.pairs = {pair.key: pair for pair in fingerprint.pairs}
-        self.placer: Placer | None = None
+        self.load: Callable[[], Placer] | None = None
+        self._placer: Placer | None = None
         self._crop = lru_cache(maxsize=8)(self._decode_crop)
         self._twins = 0
 
-    def load_encoder(self, source: EncoderLike | None, options: LoadOptions, stack: ExitStack) -> None:
+    def ensure_encoder(self) -> "Placer":
+        assert self.load
+        self._placer = self._placer or self.load()
+        return self._placer
+
+    def load_encoder(self, source: EncoderLike | None, options: LoadOptions, stack: ExitStack) -> "Placer":
         """Without a `source`, the one that the fingerprint names."""
         from modelprint.methods.twins.exact.lens import Lens
         from modelprint.methods.twins.exact.placing import Placer
@@ -55,9 +62,7 @@ class Studio:
             raise ModelprintError(
                 f"{encoder.identity.name} is not set up as it was for the twins; restore its config"
             )
-        self.placer = Placer(
-            Lens(encoder, reading.scales, reading.normalisation), self._blend, self._strength
-        )
+        return Placer(Lens(encoder, reading.scales, reading.normalisation), self._blend, self._strength)
 
     def file(self, rendition: Rendition) -> tuple[bytes, dict[str, JsonValue] | None]:
         """With what the record keeps of a new twin."""
@@ -111,11 +116,10 @@ class Studio:
 
     def _on_a_line(self, rendition: Rendition) -> tuple[np.ndarray, dict[str, float] | None]:
         if rendition.twin:
-            assert self.placer
             self._twins += 1
             self.reporter.note(f"Placing twin {self._twins} at the application's boundary.")
-            return self.placer.twin(rendition)
-        crop = self.placer.dialled(rendition) if self.placer else self._blend(rendition)
+            return self.ensure_encoder().twin(rendition)
+        crop = self.ensure_encoder().dialled(rendition) if rendition.dial else self._blend(rendition)
         if rendition.noise == "near":
             crop = painting.with_noise(
                 crop, self._strength, painting.generator(rendition.blend, rendition.draw)
