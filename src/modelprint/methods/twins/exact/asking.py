@@ -40,7 +40,7 @@ class Route(Protocol):
     def compare(self, pipeline: Pipeline) -> Steps[Finding]: ...
 
     def controls(self) -> list[ControlOutcome]:
-        """Of a check that reached a verdict, which it does only if they hold."""
+        """Of a check that is about to give a verdict."""
 
     def rules_out(self, pipeline: Pipeline) -> Steps[bool]:
         """A quick look, after `compare` under the same frame. False leaves the question open."""

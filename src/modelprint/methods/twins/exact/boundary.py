@@ -78,7 +78,15 @@ class BoundaryRoute:
     def controls(self) -> list[ControlOutcome]:
         nears = [landing.is_right for ruler in self._rulers for landing in ruler.gauge.nears]
         about = "near twins fell on their side of the boundary, at margins where some should not"
-        return [ControlOutcome(kind="positive", about=about, passed=sum(nears), total=len(nears), holds=True)]
+        return [
+            ControlOutcome(
+                kind="positive",
+                about=about,
+                passed=sum(nears),
+                total=len(nears),
+                holds=2 * sum(nears) > len(nears),
+            )
+        ]
 
     def rules_out(self, pipeline: Pipeline) -> Steps[bool]:
         """A twin that leans towards the other label under the stated preprocessing shows most."""

@@ -3,12 +3,12 @@
 from dataclasses import replace
 
 from modelprint.core.protocols import Steps
-from modelprint.core.results import ControlOutcome
 from modelprint.methods.twins.exact.asking import Asker, ChannelError, Finding, Route
 from modelprint.methods.twins.exact.inquiry import Inquiry
 from modelprint.methods.twins.exact.pipelines import Pipeline
 from modelprint.methods.twins.exact.renditions import ENCODER_QUERY
-from modelprint.methods.twins.exact.scores import ScoreRoute, site_files
+from modelprint.methods.twins.exact.scores import ScoreRoute
+from modelprint.methods.twins.exact.sites import site_files
 from modelprint.methods.twins.procedure import LooseProcedure
 from modelprint.methods.twins.results import IntegrityResult, in_words
 from modelprint.methods.twins.schema import RULE, Output
@@ -91,12 +91,14 @@ class ExactProcedure:
         )
 
     def _result(self, decision: Decision) -> IntegrityResult:
+        controls = [] if decision.verdict == "inconclusive" else self.route.controls()
+        if not all(control.holds for control in controls):
+            decision = Decision("inconclusive", "A control failed; check one replica by a direct route.")
         failures = [one.failure for one in self.asker.exchanges.values() if one.failure]
         if decision.resolution:
             decision = replace(decision, reason=f"{decision.reason} {in_words(decision.resolution)}")
         elif failures and decision.verdict == "inconclusive":
             decision = replace(decision, reason=f"{decision.reason} The last failure: {failures[-1]}.")
-        controls: list[ControlOutcome] = [] if decision.verdict == "inconclusive" else self.route.controls()
         return IntegrityResult(
             **self.check.heading(RULE),
             **vars(decision),

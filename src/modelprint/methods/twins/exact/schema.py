@@ -97,6 +97,7 @@ class ExactRule(Schema):
     # With scores.
     found_from: float = Field(default=3.0, gt=1)  # allowances: `intact` rules out an opening of this many
     found_at_last: float = Field(default=6.0, gt=1)  # the same, once the pairs have run out
+    changed_at_last: Share = 0.1  # and the evidence for a change is no more than this
     coarsest: float = Field(default=1.5, gt=0)  # decoys: an opening beyond this is all that a swap would make
     depth: int = Field(default=5, ge=2, le=20)  # files for each twin, where averaging their answers helps
     most_freedom: float = Field(default=8.0, ge=1)

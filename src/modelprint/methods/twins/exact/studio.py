@@ -13,7 +13,8 @@ from modelprint.errors import ModelprintError
 from modelprint.methods.twins.exact import painting, pipelines
 from modelprint.methods.twins.exact.pipelines import Pipeline
 from modelprint.methods.twins.exact.renditions import FILTERS, Rendition
-from modelprint.methods.twins.exact.scores import WITNESSES, site_files
+from modelprint.methods.twins.exact.scores import WITNESSES
+from modelprint.methods.twins.exact.sites import site_files
 from modelprint.methods.twins.schema import IntegrityFingerprint
 from modelprint.models.options import EncoderLike, LoadOptions, Preprocessing
 from modelprint.progress import Reporter
