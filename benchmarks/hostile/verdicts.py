@@ -15,6 +15,7 @@ from benchmarks.hostile.world import World
 
 OPTIONS = {
     "sets": ["development", "held-out"],
+    "targets": ["apis", "applications"],
     "checks": {"well-behaved": 96, "development": 800, "held-out": 400},
     "repeats": 12,  # the most seeds for a named scenario
     "orders": 4,
@@ -37,7 +38,10 @@ def run(options) -> None:
         return drawn(name, seed, QUICK_BASES if options.scale == "quick" else BASES)
 
     def outcomes(name: str, count: int) -> list[Outcome]:
-        return [world.check(case(name, seed)) for seed in range(count)]
+        cases = (case(name, seed) for seed in range(count))
+        return [
+            world.check(one) for one in cases if ("apis" if one.api else "applications") in options.targets
+        ]
 
     for wanted in options.cases:
         name, _, seed = wanted.partition(":")
@@ -53,7 +57,9 @@ def run(options) -> None:
     table(HEADER, (row for name, own in results.items() for row in _summary(name, own)))
     if known:
         named = {name: outcomes(name, min(options.repeats, row.seeds)) for name, row in ROWS.items()}
-        table(["Scenario", "Right result", "Right", "Got"], (_named(*item) for item in named.items()))
+        table(
+            ["Scenario", "Right result", "Right", "Got"], (_named(*item) for item in named.items() if item[1])
+        )
     table(
         ["Case", "Target and layers", "Got", "What is wrong"],
         (

@@ -57,12 +57,15 @@ class ScoreRoute:
             if depth == SHALLOW and self._gains_from_depth(survey, finding):
                 survey = yield from self._survey(items[:count], pipeline, depth := self.rule.depth)
                 finding = yield from self._settled(pipeline)
-            if finding and finding.outcome == "agree" and self._may_be_chance(survey, count == len(items)):
+            if (
+                finding
+                and finding.outcome == "agree"
+                and self._may_be_chance(survey, is_last=count == len(items))
+            ):
                 finding = None
             if finding:
                 break
-        # One of the many other preprocessings could pass so coarse a test by chance.
-        if not finding and len(self.surveys) == 1:
+        if not finding and survey.sites and not self._may_be_chance(survey, is_last=False):
             finding = yield from self._settled(pipeline, at_last=True)
         self.comparisons += [
             Comparison(
@@ -137,7 +140,7 @@ class ScoreRoute:
         self.surveys[pipeline] = Survey(list(filter(None, sites)), self.rule)
         return self.surveys[pipeline]
 
-    def _may_be_chance(self, survey: Survey, is_last: bool) -> bool:
+    def _may_be_chance(self, survey: Survey, *, is_last: bool) -> bool:
         """Amid much noise, twins made for the wrong preprocessing can seem to agree for a pair or two."""
         if len(self.surveys) == 1 or survey.precision != "bfloat16":
             return False
