@@ -5,8 +5,10 @@ import subprocess
 import sys
 from collections import Counter
 
+import numpy as np
 import pytest
 import toy
+from PIL import Image
 from transformers import ViTConfig, ViTImageProcessorPil, ViTModel
 
 import modelprint
@@ -55,6 +57,22 @@ def test_the_boundary_of_a_filter_accuses_nobody():
         return lambda file: "rejected" if other(file)[0] > 0.5 else answer(file)
 
     assert "tampered" not in {check(filtered(n), n).verdict for n in range(4)}
+
+
+@pytest.mark.parametrize("method", [Image.Resampling.BOX, Image.Resampling.LANCZOS])
+def test_the_boundary_of_a_cache_of_look_alike_pictures_accuses_nobody(method):
+    def cached(n):
+        answer, kept = toy.classifier(ENCODER, "label", head=n), {}
+
+        def look(file):
+            grey = np.asarray(toy.opened(file).convert("L").resize((4, 4), method))
+            return (grey > grey.mean()).tobytes()
+
+        return lambda file: kept.setdefault(look(file), answer(file))
+
+    results = [check(cached(n), n) for n in range(3)]
+    assert {one.verdict for one in results} == {"inconclusive"}
+    assert any("look-alike" in one.reason for one in results)
 
 
 def test_one_label_for_everything_is_inconclusive():

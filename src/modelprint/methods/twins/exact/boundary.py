@@ -14,7 +14,7 @@ from typing import Literal, cast
 from modelprint.core.protocols import Steps
 from modelprint.core.results import ControlOutcome
 from modelprint.media.spec import InputSpec
-from modelprint.methods.twins.exact.asking import Asker, Finding
+from modelprint.methods.twins.exact.asking import Asker, ChannelError, Finding
 from modelprint.methods.twins.exact.bisection import Blends, Label, Line, LostError
 from modelprint.methods.twins.exact.gauge import Gauge, Landing
 from modelprint.methods.twins.exact.pipelines import Pipeline
@@ -26,8 +26,13 @@ BLEND_WIDTH = BLEND_STEPS >> 10  # from here the blend's own rounding matters
 DIAL_REACHES = tuple(DIAL_STEPS * reach for reach in (48, -48, 384, -384))
 MOST_PICTURES, MOST_FOR_SECOND = 24, 10  # that are tried as the ends of a blend
 BOUNDARIES = 3  # that are tried for one preprocessing
+DETAILS = 6  # tries, two of which must change a label
 EDITS = 3  # in a noisy application any change keeps both labels a quarter of the time
 
+_BLIND = (
+    "Near its boundary the application's labels ignore fine detail, as no encoder's do. A cache of "
+    "look-alike pictures, or shrinking them, can cause that; check it by a direct route."
+)
 _ONE_LABEL = Finding(
     "unsure",
     reason="The application gave one label to everything. Make twins from samples like its real inputs.",
@@ -159,6 +164,8 @@ class BoundaryRoute:
                     rulers.append(second)
                     continue
             if math.prod(changed) >= 1 / self.alpha and min(changed) >= rule.each_boundary:
+                if pipeline == pipeline.framing and not (yield from self._sees_detail(frame)):
+                    raise ChannelError(_BLIND)
                 return Finding("differ", 1 / math.prod(changed))
             if math.prod(map(self._same, rulers)) >= 1 / self.beta and max(changed) <= 1:
                 if not all(one.line.is_dial for one in rulers):
@@ -171,6 +178,19 @@ class BoundaryRoute:
                 )
                 return Finding("agree", 1.0, self.stored.resolution(gap))
         return _UNSETTLED
+
+    def _sees_detail(self, frame: InputSpec) -> Steps[bool]:
+        """A cache of look-alike pictures has sharp boundaries of its own, but only a blurred view."""
+        if not (ruler := (yield from self._coarse_ruler(frame, 0))):
+            return True  # no boundary is that noisy for a blurred view
+        margin = round(self.rule.detail_margin * ruler.gauge.sigma)
+        moved = 0
+        for draw in range(DETAILS):
+            ends = [ruler.line.beside(side * margin).but(noise="detail", draw=draw) for side in (-1, 1)]
+            moved += (yield from ruler.line.are_high(ends)) != [False, True]
+            if moved == 2:
+                return True
+        return False
 
     def _second_ruler(self, pipeline: Pipeline, first: Ruler) -> Steps[Ruler | None]:
         """Between two other labels, if there are any: the first boundary may be a filter's."""

@@ -68,7 +68,12 @@ def blended(ends: Sequence[np.ndarray], rendition: Rendition) -> np.ndarray:
     textured = mixed + generator(rendition.blend.texture).normal(0, TEXTURE, first.shape)
     if rendition.noise == "dither":
         textured += generator(rendition.blend.texture, rendition.draw).uniform(-0.5, 0.5, first.shape)
-    return textured.round().clip(HEADROOM, 255 - HEADROOM).astype(np.float32)
+    picture = textured.round().clip(HEADROOM, 255 - HEADROOM).astype(np.float32)
+    if rendition.noise == "detail":  # grey, and summing to nothing in every square of four pixels
+        signs = generator(rendition.draw).choice([-HEADROOM, HEADROOM], (1, *[first.shape[-1] // 2] * 2))
+        pattern = np.kron(signs, [[1, -1], [-1, 1]])
+        picture[:, : pattern.shape[1], : pattern.shape[2]] += pattern
+    return picture
 
 
 def edited(picture: np.ndarray, rendition: Rendition, path: Sequence[str], strength: float) -> np.ndarray:

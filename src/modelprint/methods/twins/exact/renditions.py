@@ -32,7 +32,7 @@ class Rendition(Schema):
     dial: int = 0  # single levels, changed along the gradient of the blend's direction
     twin: Literal["exact", "rough"] | None = None  # a new picture with the embedding of the one so far
     push: int = 0  # its start leans this way along the gradient under the stated preprocessing
-    noise: Literal["near", "mirrored", "decoy", "dither"] | None = None
+    noise: Literal["near", "mirrored", "decoy", "dither", "detail"] | None = None
     # margin: a change that the pipeline drops. ring: the outermost pixels that it keeps.
     # enlarged: twice the size. A filter: that, resized back.
     edit: Literal["margin", "ring", "enlarged"] | Filter | None = None

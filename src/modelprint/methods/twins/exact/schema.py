@@ -117,6 +117,7 @@ class ExactRule(Schema):
     far_margins: tuple[Annotated[float, Field(gt=0)], ...] = Field(
         default=(2.3, 7, 21), min_length=1, max_length=9
     )
+    detail_margin: float = Field(default=4.0, gt=0)
     screen_spread: float = Field(default=2.5, gt=0)  # the roughest twin that this margin allows for
     screen_margin: float = Field(default=6.0, gt=0)
     found_at_boundary: float = Field(default=12.0, gt=1)

@@ -46,7 +46,7 @@ class Site:
 
     @classmethod
     def of(cls, item: int, stored: Exactness, depth: int, levels: np.ndarray, rounding: float) -> Self | None:
-        """`levels` are [site_files, labels]. None if the decoy gets the twins' answer."""
+        """`levels` are [site_files, labels]. None if the answers do not follow the files."""
         labels = levels.shape[1]
         groups, mirrors = levels[: 2 * depth].reshape(depth, 2, labels), levels[2 * depth : -1]
         moves = [*(groups[1:] - groups[0]).reshape(-1, labels), levels[-1] - levels[0]]
@@ -54,6 +54,8 @@ class Site:
         far = float(np.linalg.norm(groups[:, 0].mean(0) - groups[:, 1].mean(0)))
         bends = [moves[n] + mirror - groups[0, n % 2] for n, mirror in enumerate(mirrors)]
         if min(nears) == 0 and rounding < (least := min(filter(None, [far, *lengths]), default=0)) / 100:
+            if not any(nears):
+                return None  # a cache answered for them
             rounding = least / 2  # logits in half precision are rounded, though the scores do not look it
         if decoy <= 1.5 * rounding or decoy == 0:
             return None
