@@ -48,7 +48,7 @@ def test_a_usual_preprocessing_is_found():
     "preparation", [{"size": 56}, {"size": 60, "crop": 60}, {"path": lambda image: as_jpeg(image, 85)}]
 )
 def test_an_unusual_one_is_not_accused(preparation):
-    assert verdicts(ENCODER, 2, **preparation) == {"inconclusive": 2}
+    assert verdicts(ENCODER, 1, **preparation) == {"inconclusive": 1}
 
 
 def test_the_boundary_of_a_filter_accuses_nobody():

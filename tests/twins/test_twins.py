@@ -16,7 +16,7 @@ from modelprint.methods.twins import build, paper, worker
 from modelprint.models.classifier import classifier
 from modelprint.models.encoder_loading import open_encoder
 
-RESNET, SIZE = "microsoft/resnet-50", 64
+RESNET, SIZE = "microsoft/resnet-18", 64
 
 
 @pytest.fixture(scope="module")
@@ -56,7 +56,7 @@ def test_a_real_encoder_behind_a_real_server(pictures, tmp_path, cli):
         return {result.exit_code for result in results}
 
     assert exit_codes(intact) == {0}
-    assert modelprint.verify(path, classifier("microsoft/resnet-18", SIZE), seed=0).verdict == "tampered"
+    assert modelprint.verify(path, classifier("microsoft/resnet-50", SIZE), seed=0).verdict == "tampered"
     assert exit_codes(pruned) == {1}
     assert exit_codes(intact, lambda image: as_jpeg(image, 85)) == {3}
     assert 0 not in exit_codes(pruned, lambda image: as_jpeg(image, 85))
