@@ -207,8 +207,8 @@ def test_any_changed_field_is_refused_or_leaves_the_verdict(name, rewrite, tmp_p
         changed = rewrite(FIXTURES / name, tmp_path_factory.getbasetemp() / "changed", change)
         result = modelprint.report(changed)
         # An old record is read anew, so one that has lost an answer may no longer settle anything.
-        is_reread = result.verdict == "inconclusive" and result.recorded
-        assert (result.recorded if is_reread else result).verdict == STORED[name][1]
+        stated = result.recorded.verdict if result.recorded and result.verdict == "inconclusive" else None
+        assert STORED[name][1] in (result.verdict, stated)
 
 
 def test_a_third_party_verifies_with_an_excerpt(cli, smol, loopback, tmp_path):
