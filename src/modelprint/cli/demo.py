@@ -23,7 +23,7 @@ SUSPECTS = {
 ENCODER, SIZE = "microsoft/resnet-50", 64
 CLASSIFIERS = {  # the model, and the bits that its weights are rounded to
     "as it was published": (ENCODER, None),
-    "with its weights rounded to 8 bits": (ENCODER, 8),
+    "with its weights rounded to 6 bits": (ENCODER, 6),
     "on another encoder": ("microsoft/resnet-18", None),
 }
 
