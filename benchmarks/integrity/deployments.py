@@ -113,6 +113,7 @@ class Served:
         return torch.from_numpy(np.load(built(self.apps.folder / key(self.deployment) / name, save)))
 
     @cached_property
+    @torch.enable_grad()  # some tamperings are trained
     def _features(self) -> Features:
         return self.apps.features(self.deployment.weights)
 

@@ -1,110 +1,98 @@
-"""Verdicts on speech recognisers, from their transcripts. The twins never see the CTC head."""
+"""Verdicts on speech recognisers, from their transcripts."""
 
 import copy
 import io
+import sys
+import time
+from collections import Counter
+from contextlib import nullcontext
 from functools import cache
+from statistics import median
 
 import soundfile
 import soxr
 import torch
-from transformers import AutoModelForCTC, AutoProcessor, WhisperForConditionalGeneration, logging
+from transformers import AutoModelForCTC, AutoModelForSpeechSeq2Seq, AutoProcessor, logging
 
 import modelprint
 from benchmarks.harness import key, needed, table
 from benchmarks.integrity import tamperings as tamper
-from benchmarks.integrity.checks import contents, uploads, verdicts
 from examples.classifier_app import Features
-from modelprint.methods.twins.comparison import Comparer
-from modelprint.store.journal import Journal
-from modelprint.targets.observations import Answer
+from modelprint.models.encoder import storing_in_fp16
 
 OPTIONS = {"encoder": "facebook/wav2vec2-base-960h", "clips": "/usr/share/asterisk/sounds/en_US_f_Allison"}
-OPTIONS |= {"seed": 73, "recipe": {"pairs": 20}, "orders": 20, "scenarios": []}
-QUICK = {"recipe": {"method": "paper", "pairs": 3, "steps": 2}, "scenarios": ["intact", "20% pruned"]}
+# Loose pairs take most of the time to make, and have no say where the head is like the published one.
+OPTIONS |= {"seed": 73, "recipe": {"pairs": 3, "steps": 1}, "checks": 10, "scenarios": []}
+QUICK = {"checks": 1, "scenarios": ["intact"]}
 PAPER = {"recipe": {"method": "paper", "pairs": 200}}
-SWAP = "openai/whisper-tiny"
 RATE = 16000
 
 
 class Recogniser:
     def __init__(self, name: str) -> None:
-        self.model, self.processor = (
-            AutoModelForCTC.from_pretrained(name),
-            AutoProcessor.from_pretrained(name),
-        )
-        self.encoder = self.model.base_model
+        self.is_whisper = "whisper" in name
+        self.model = (AutoModelForSpeechSeq2Seq if self.is_whisper else AutoModelForCTC).from_pretrained(name)
+        self.processor, self.in_fp16, self.path = AutoProcessor.from_pretrained(name), False, None
+        self.encoder = self.model.get_encoder() if self.is_whisper else self.model.base_model
 
     @torch.no_grad()
-    def __call__(self, wave) -> str:
-        values = self.processor(wave, sampling_rate=RATE, return_tensors="pt").input_values
-        return self.processor.batch_decode(self.model(values.to(self.model.dtype)).logits.argmax(-1))[0]
+    def __call__(self, content: bytes) -> str:
+        wave = soundfile.read(io.BytesIO(content), dtype="float32")[0]
+        inputs = self.processor(
+            self.path(wave) if self.path else wave, sampling_rate=RATE, return_tensors="pt"
+        )
+        values = inputs[self.model.main_input_name].to(self.model.dtype)
+        with storing_in_fp16(self.encoder) if self.in_fp16 else nullcontext():
+            if self.is_whisper:
+                return self.processor.batch_decode(self.model.generate(values, max_new_tokens=24), True)[0]
+            return self.processor.batch_decode(self.model(values).logits.argmax(-1))[0]
 
 
-def whisper():
-    model, processor = (
-        WhisperForConditionalGeneration.from_pretrained(SWAP),
-        AutoProcessor.from_pretrained(SWAP),
-    )
-
-    def transcribe(wave) -> str:
-        features = processor(wave, sampling_rate=RATE, return_tensors="pt").input_features
-        tokens = model.generate(features, language="en", max_new_tokens=24)
-        return processor.batch_decode(tokens, skip_special_tokens=True)[0]
-
-    return transcribe
-
-
-@torch.no_grad()
-def prune(recogniser: Recogniser) -> None:
+def prune(recogniser: Recogniser, share: float) -> None:
     """Linear layers alone: the positional convolution's weight is computed, and cannot be set."""
     holder = copy.copy(recogniser)
     holder.encoder = torch.nn.ModuleList(
         m for m in recogniser.encoder.modules() if isinstance(m, torch.nn.Linear)
     )
-    Features.prune(holder, 0.2)
+    Features.prune(holder, share)
 
 
-def fine_tune(recogniser: Recogniser, clips: list) -> None:
-    """20 Adam steps at 1e-5, towards the model's own transcripts of noisier clips."""
+@torch.no_grad()
+def change_head(recogniser: Recogniser, share: float) -> None:
+    head = recogniser.model.get_decoder() if recogniser.is_whisper else recogniser.model.lm_head
     torch.manual_seed(0)
-    optimiser = torch.optim.Adam(recogniser.encoder.encoder.parameters(), 1e-5, fused=True)
-    recogniser.model.freeze_feature_encoder()
-    for wave in clips[:20]:
-        values = recogniser.processor(wave, sampling_rate=RATE, return_tensors="pt").input_values
-        labels = recogniser.processor.tokenizer(recogniser(wave), return_tensors="pt").input_ids
-        recogniser.model(values + 0.1 * torch.randn_like(values), labels=labels).loss.backward()
-        optimiser.step()
-        recogniser.model.zero_grad()
+    for layer in head.modules():
+        if isinstance(layer, torch.nn.Linear):
+            layer.weight += share * layer.weight.std() * torch.randn_like(layer.weight)
 
 
-def scenarios(name: str, clips) -> dict:
-    """Each makes a function from a waveform to its transcript."""
-    intact = cache(lambda: Recogniser(name))
+def in_fp16(recogniser: Recogniser) -> None:
+    recogniser.model.half().float()
+    recogniser.in_fp16 = True
 
-    def changed(change):
-        def make() -> Recogniser:
-            change(recogniser := copy.deepcopy(intact()))
-            return recogniser
 
-        return make
+def behind(rate: int):
+    def there_and_back(wave):
+        return soxr.resample(soxr.resample(wave, RATE, rate), rate, RATE)
 
-    def behind(rate: int):
-        return lambda: lambda wave: intact()(soxr.resample(soxr.resample(wave, RATE, rate), rate, RATE))
+    return lambda recogniser: setattr(recogniser, "path", there_and_back)
 
-    def waves() -> list:
-        read = (soundfile.read(path, dtype="float32") for path in sorted(clips.glob("vm-*.wav"))[:40])
-        return [soxr.resample(wave, rate, RATE)[: 2 * RATE] for wave, rate in read if len(wave) > rate]
 
-    return {
-        "intact": intact,
-        "intact, bf16": changed(lambda recogniser: recogniser.model.bfloat16()),
-        "intact, 44.1 kHz": behind(44100),
-        "intact, 8 kHz": behind(8000),
-        "INT8, optimum-quanto": changed(tamper.quanto_int8),
-        "20% pruned": changed(prune),
-        "20 steps at 1e-5": changed(lambda recogniser: fine_tune(recogniser, waves())),
-        "swapped for Whisper": whisper,
-    }
+def pre_emphasised(wave):
+    return wave - 0.3 * (wave[[0, *range(len(wave) - 1)]])
+
+
+SCENARIOS = {
+    "intact": lambda _: None,
+    "intact, fp16": in_fp16,
+    "intact, bf16": lambda recogniser: recogniser.model.bfloat16(),
+    "intact, 44.1 kHz": behind(44100),
+    "intact, 8 kHz": behind(8000),
+    "intact, pre-emphasis": lambda recogniser: setattr(recogniser, "path", pre_emphasised),
+    "intact, head changed by 20%": lambda recogniser: change_head(recogniser, 0.2),
+    "INT8, optimum-quanto": tamper.quanto_int8,
+    "10% pruned": lambda recogniser: prune(recogniser, 0.1),
+}
 
 
 def run(options) -> None:
@@ -114,34 +102,25 @@ def run(options) -> None:
     path = options.cache / f"speech-{key(options.encoder, options.seed, options.recipe)}.mpf"
     if not path.exists():
         modelprint.twins(options.encoder, clips, path, seed=options.seed, **options.recipe)
-    made = modelprint.load(path)
-    comparers = [Comparer([], [], made.rule, speech=True, forgiving=forgiving) for forgiving in (False, True)]
-    files, journal = (
-        uploads(made),
-        Journal(options.cache / "transcripts.jsonl"),
-    )
-    makers = scenarios(options.encoder, clips)
+    made, intact = modelprint.load(path), cache(lambda: Recogniser(options.encoder))
 
     def row(name: str) -> list:
-        def transcribe() -> list[str]:
-            recognise = makers[name]()
-            return [recognise(soundfile.read(io.BytesIO(file), dtype="float32")[0]) for file in files]
-
-        texts = dict(zip(files, journal.once(key(name, made.items(), len(files)), transcribe), strict=True))
-        sensitive = [
-            [texts[file].strip() for file in pair.files] for pair in made.pairs if pair.kind == "sensitive"
-        ]
-        answered = [[Answer(text=text) for text in pair] for pair in sensitive if all(pair)]
-        agreed = [f"{sum(one.agree(*pair, 0) for pair in answered)}/{len(answered)}" for one in comparers]
-        enough = made.recipe.method == "default" or made.size >= 53
+        SCENARIOS[name](recogniser := copy.deepcopy(intact()))
+        results, start = [], time.perf_counter()
+        for number in range(options.checks):
+            turned = made.take([(at + 4 * number) % made.size for at in range(made.size)])
+            results.append(one := modelprint.verify(turned, recogniser, seed=options.seed + number))
+            twins = [comparison.agrees for comparison in one.comparisons]
+            print(name, number, one.verdict, one.boundaries, twins, one.reason, file=sys.stderr, flush=True)
+        counts = Counter(one.verdict for one in results)
         return [
             name,
-            *agreed,
-            *(verdicts(made, [texts.get], r, options.orders) if enough else "" for r in (0.05, 0.01)),
+            f"{counts['intact']} / {counts['tampered']} / {counts['inconclusive']}",
+            f"{median(one.queries for one in results):g}",
+            f"{(time.perf_counter() - start) / options.checks:.0f} s",
         ]
 
-    print(contents(made), "Cells: intact / tampered / inconclusive (median pairs, controls included)\n")
     table(
-        ["Application", "Agree by WER", "Or within a letter", "5%", "1%"],
-        map(row, options.scenarios or makers),
+        ["Application", "Intact / tampered / inconclusive", "Median queries", "Mean time"],
+        map(row, options.scenarios or SCENARIOS),
     )

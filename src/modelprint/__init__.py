@@ -10,22 +10,28 @@ if TYPE_CHECKING:
     from modelprint.api.making import fingerprint as fingerprint
     from modelprint.api.making import sharpen as sharpen
     from modelprint.api.making import twins as twins
+    from modelprint.api.pinning import pin as pin
     from modelprint.api.records import digest as digest
     from modelprint.api.records import excerpt as excerpt
     from modelprint.api.records import report as report
     from modelprint.api.sweep import ScanRow as ScanRow
     from modelprint.api.sweep import scan as scan
+    from modelprint.api.watching import timeline as timeline
+    from modelprint.api.watching import watch as watch
     from modelprint.core.documents import load as load
     from modelprint.core.documents import save as save
     from modelprint.core.request import RequestFormat as RequestFormat
     from modelprint.core.results import Cost as Cost
     from modelprint.core.results import Result as Result
+    from modelprint.core.sameness import SamenessResult as SamenessResult
     from modelprint.errors import ModelprintError as ModelprintError
     from modelprint.errors import UnsavedResultError as UnsavedResultError
+    from modelprint.methods.pins.schema import Pin as Pin
     from modelprint.methods.probes.results import LineageResult as LineageResult
     from modelprint.methods.probes.schema import LineageFingerprint as LineageFingerprint
     from modelprint.methods.twins.results import IntegrityResult as IntegrityResult
     from modelprint.methods.twins.schema import IntegrityFingerprint as IntegrityFingerprint
+    from modelprint.methods.vectors.schema import VectorPin as VectorPin
     from modelprint.models.options import CustomEncoder as CustomEncoder
     from modelprint.models.options import LoadOptions as LoadOptions
     from modelprint.models.options import Preprocessing as Preprocessing
@@ -39,6 +45,12 @@ _HOMES = {
     "twins": "api.making",
     "export": "api.making",
     "sharpen": "api.making",
+    "pin": "api.pinning",
+    "watch": "api.watching",
+    "timeline": "api.watching",
+    "Pin": "methods.pins.schema",
+    "VectorPin": "methods.vectors.schema",
+    "SamenessResult": "core.sameness",
     "verify": "api.checking",
     "estimate": "api.checking",
     "Cost": "core.results",

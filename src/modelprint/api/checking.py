@@ -37,9 +37,10 @@ def verify(
     beta: float | None = None,
     encoder: EncoderLike | None = None,
 ) -> Result:
-    """Test a language model's lineage, or an application's encoder: the fingerprint says which.
+    """Test a model's lineage, an application's encoder, or a pin: the fingerprint says which.
 
-    `access` to `z` apply to lineage, and `beta` and `encoder` to integrity; a stray one is an error.
+    `access` to `z` apply to lineage, `beta` and `encoder` to integrity, and `access` and `beta` to pins.
+    A stray one is an error.
     `encoder` is where the twins' encoder is, if not where they say. A check from labels alone loads it.
     `seed` fixes the order of the queries, and any samples. `record` names a file for the evidence.
     """

@@ -75,15 +75,9 @@ def sweep(
         [fingerprints] if isinstance(fingerprints, Fingerprint | str | os.PathLike) else list(fingerprints)
     )
     prints = [opened(one) for one in given]
-    named = [one if isinstance(one, Target) else Target(os.fspath(one)) for one in targets]
-    unique = list(
-        dict.fromkeys(
-            one._replace(model=one.model or request.model) if is_url(one.location) else Target(one.location)
-            for one in named
-        )
-    )
-    if not unique or not prints:
-        raise ModelprintError("there is nothing to check; give a target, or --list")
+    unique = distinct_targets(targets, request)
+    if not prints:
+        raise ModelprintError("there is nothing to check with; give a fingerprint")
     if alpha is not None and not 0 < alpha < 0.5:
         raise ModelprintError("alpha must lie between 0 and 0.5")
     tests = [registry.test_for(made.kind) for made, _ in prints]
@@ -91,7 +85,7 @@ def sweep(
         raise ModelprintError(f"{flag(min(stray))} applies to none of these fingerprints; leave it out")
     for test, (made, _) in zip(tests, prints, strict=True):
         test.refuse_sweep(made, settings)
-    _keep_key_to_one_host(unique, request)
+    keep_key_to_one_host(unique, request)
 
     checks = len(unique) * len(prints)
     job = [[commitment.digest(made) for made, _ in prints], unique, request.destination(), repr(settings)]
@@ -104,7 +98,7 @@ def sweep(
         for number, (target, (made, path)) in enumerate(product(unique, prints))
         if number not in rows
     ]
-    notes = _NotesOnly(reporter)
+    notes = NotesOnly(reporter)
     with (
         start_workers(ray, workers) as started,
         started.executor(partial(nullcontext, SILENT), own=notes) as executor,
@@ -170,17 +164,29 @@ def _run(reporter: Reporter, check: _Check, advance: Advance) -> Iterator[tuple[
             reason=result.reason,
         )
     except Exception as error:  # a suspect's files can raise anything, and must not end the sweep
-        cause = (
-            str(error)
-            if isinstance(error, ModelprintError)
-            else f"{type(error).__name__}: {first_line(error)}"
-        )
-        row = ScanRow(**who, model=target.model, verdict="error", reason=hidden(cause, target.location))
+        row = ScanRow(**who, model=target.model, verdict="error", reason=cause_of(error, target.location))
     yield check.number, row
     advance(1)
 
 
-def _keep_key_to_one_host(targets: Sequence[Target], request: RequestFormat) -> None:
+def distinct_targets(targets: Sequence[FilePath | Target], request: RequestFormat) -> list[Target]:
+    named = [one if isinstance(one, Target) else Target(os.fspath(one)) for one in targets]
+    if not named:
+        raise ModelprintError("there is nothing to check; give a target, or --list")
+    return list(
+        dict.fromkeys(
+            one._replace(model=one.model or request.model) if is_url(one.location) else Target(one.location)
+            for one in named
+        )
+    )
+
+
+def cause_of(error: Exception, location: str) -> str:
+    is_ours = isinstance(error, ModelprintError)
+    return hidden(str(error) if is_ours else f"{type(error).__name__}: {first_line(error)}", location)
+
+
+def keep_key_to_one_host(targets: Sequence[Target], request: RequestFormat) -> None:
     hosts = set()
     for target in targets:
         with suppress(ModelprintError):  # an invalid URL gets a row of its own
@@ -191,7 +197,7 @@ def _keep_key_to_one_host(targets: Sequence[Target], request: RequestFormat) -> 
         )
 
 
-class _NotesOnly(Reporter):
+class NotesOnly(Reporter):
     def __init__(self, outer: Reporter) -> None:
         self.outer = outer
 

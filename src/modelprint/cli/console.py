@@ -13,7 +13,7 @@ LOG_INTERVAL = 30  # seconds between progress lines, where a bar cannot be drawn
 
 
 def say(*lines: str) -> None:
-    print(*map(plain, lines), sep="\n")
+    print(*map(plain, lines), sep="\n", flush=True)
 
 
 class ConsoleReporter(Reporter):

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
-from modelprint.cli import demo, fingerprint, plan, records, scan, show, twins, verify
+from modelprint.cli import demo, fingerprint, pin, plan, records, scan, show, twins, verify, watch
 from modelprint.cli.groups import flattened
 from modelprint.errors import ModelprintError, first_line
 from modelprint.store.files import as_path
@@ -83,7 +83,9 @@ for _command in (
     demo.demo,
     fingerprint.fingerprint,
     twins.twins,
+    pin.pin,
     verify.verify,
+    watch.watch,
     scan.scan,
     records.report,
     show.show,

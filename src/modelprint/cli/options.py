@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 import json
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
@@ -25,15 +26,19 @@ MethodChoice = Annotated[
     Literal["default", "paper"] | None,
     typer.Option("--method", help="The score and rule, if not the fingerprint's."),
 ]
-Beta = Annotated[float | None, typer.Option(help="Integrity: the rate of misses, usually 0.01.")]
+Beta = Annotated[float | None, typer.Option(help="Integrity and pins: the rate of misses, usually 0.01.")]
 Encoder = Annotated[
     str | None,
     typer.Option(help="Integrity: where the encoder is, if not where the twins say. Labels need it."),
 ]
 Start = Annotated[int | None, typer.Option(help="The first probe or pair to use: 0, 10, 20...")]
+TargetList = Annotated[
+    Path | None,
+    typer.Option("--list", help="A file with one target a line, or a CSV with a 'target' column."),
+]
 CheckSeed = Annotated[int | None, typer.Option(help="Fixes the order of the queries, and any samples.")]
 
-LINEAGE, ENDPOINT, URL, APPLICATION = "Lineage", "Lineage: an API", "Any URL", "Integrity: a URL"
+LINEAGE, ENDPOINT, URL, APPLICATION = "Language models", "A model's API", "Any URL", "Integrity: a URL"
 
 
 def _option(panel: str, text: str, *names: str, **settings: Any) -> Any:
@@ -53,7 +58,9 @@ TopK = Annotated[int | None, _option(LINEAGE, "The length of a list of log-proba
 Samples = Annotated[int | None, _option(LINEAGE, "Samples of each probe (T): 20 from an API, or 100.")]
 
 ModelName = Annotated[str | None, _option(ENDPOINT, "The model's name, if the server has several.")]
-Api = Annotated[Literal["completions", "chat"] | None, _option(ENDPOINT, "Use this route alone.")]
+Api = Annotated[
+    Literal["completions", "chat", "embeddings"] | None, _option(ENDPOINT, "Use this route alone.")
+]
 Dialect = Annotated[
     str | None,
     _option(ENDPOINT, "openai, vllm, sglang, tgi, openrouter, llama.cpp, ollama, anthropic or generic."),
@@ -63,6 +70,7 @@ Prefill = Annotated[
 ]
 Concurrency = Annotated[int, _option(ENDPOINT, "Requests at a time.", min=1, max=64)]
 
+DryRun = Annotated[bool, _option(URL, "Print the cost to expect, and send nothing.", "--dry-run")]
 MaxQueries = Annotated[int | None, _option(URL, "A hard cap on answers asked for, retries included.", min=1)]
 Rate = Annotated[float | None, _option(URL, "Requests a second, at most.")]
 Headers = Annotated[list[str] | None, _option(URL, "'Name: value'. Repeat it.", "--header")]

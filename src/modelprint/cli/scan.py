@@ -20,10 +20,7 @@ if TYPE_CHECKING:
 def scan(
     file: Annotated[Path, typer.Argument(help="A fingerprint file.")],
     targets: Annotated[list[str] | None, typer.Argument(help="Targets, as for `verify`.")] = None,
-    target_list: Annotated[
-        Path | None,
-        typer.Option("--list", help="A file with one target a line, or a CSV with a 'target' column."),
-    ] = None,
+    target_list: options.TargetList = None,
     others: Annotated[
         list[Path] | None, typer.Option("--fingerprint", help="Another fingerprint. Repeat it.")
     ] = None,

@@ -18,7 +18,7 @@ def verify(
     target: Annotated[
         str,
         typer.Argument(
-            help="Lineage: a Hugging Face id, a folder, a PEFT adapter, a .gguf file or an API's URL. "
+            help="Lineage and pins: a Hugging Face id, a folder, an adapter, a .gguf file or an API's URL. "
             "Integrity: a URL, py:module:function or a filled answers.csv."
         ),
     ],
@@ -31,21 +31,16 @@ def verify(
         float | None,
         typer.Option("--z", help="z in the paper's threshold: 1.64.", rich_help_panel=options.LINEAGE),
     ] = None,
-    dry_run: Annotated[
-        bool,
-        typer.Option(
-            "--dry-run", help="Print the cost to expect, and send nothing.", rich_help_panel=options.URL
-        ),
-    ] = False,
+    dry_run: options.DryRun = False,
     *,
     checking: groups.Checking,
     request: groups.Requests,
     loading: groups.Loading,
 ) -> None:
-    """Check a target. Exits 0: derived or intact; 1: not detected or tampered; 2: error; 3: inconclusive."""
+    """Check a target. Exits 0: derived, intact or same; 1: the opposite; 2: error; 3: inconclusive."""
     if dry_run:
         costs = modelprint.estimate(file, method=checking["method"], samples=checking["samples"])
-        _print_costs(costs, request.max_queries, as_json)
+        print_costs(costs, request.max_queries, as_json)
         return
     try:
         result = modelprint.verify(
@@ -58,7 +53,7 @@ def verify(
     conclude(result, as_json)
 
 
-def _print_costs(costs: "list[modelprint.Cost]", cap: int | None, as_json: bool) -> None:
+def print_costs(costs: "list[modelprint.Cost]", cap: int | None, as_json: bool) -> None:
     if as_json:
         print(json.dumps([cost.model_dump() for cost in costs]))
         return

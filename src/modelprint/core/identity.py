@@ -41,7 +41,9 @@ def with_identity(result: Result, exchanges: Sequence[Exchange]) -> Result:
             total=counts.total(), holds=holds,
         )  # fmt: skip
         changes["controls"] = [*result.controls, outcome]
-        if not holds:
+        if not holds and result.verdict == result.HOLDS_OF_A_MIX:
+            changes["reason"] = f"{result.reason} Its replies name more than one {field}: {_listed(counts)}."
+        elif not holds:
             reason = (
                 f"The answers are mixed: its replies name more than one {field}, {_listed(counts)}. "
                 "Turn fallbacks and load balancing off, or check each one by its own name."

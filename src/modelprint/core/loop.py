@@ -4,23 +4,30 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from modelprint.core.identity import with_identity
-from modelprint.core.protocols import Check, Test
+from modelprint.core.protocols import Check, Steps, T, Test
 from modelprint.core.results import Result
 from modelprint.core.transcript import Exchange, Query
 
 Ask = Callable[[list[Query]], list[Exchange]]
 
 
-def decide(test: Test[Any, Any], check: Check[Any, Any], ask: Ask, preliminary: Sequence[Exchange]) -> Result:
-    steps, seen = test.run(check), list[Exchange]()
+def driven(steps: Steps[T], ask: Ask) -> T:
     try:
         queries = next(steps)
         while True:
-            replies = ask(queries)
-            seen += replies
-            queries = steps.send(replies)
+            queries = steps.send(ask(queries))
     except StopIteration as stop:
-        result: Result = stop.value
+        return stop.value
+
+
+def decide(test: Test[Any, Any], check: Check[Any, Any], ask: Ask, preliminary: Sequence[Exchange]) -> Result:
+    seen = list[Exchange]()
+
+    def noted(queries: list[Query]) -> list[Exchange]:
+        seen.extend(replies := ask(queries))
+        return replies
+
+    result = driven(test.run(check), noted)
     routes = {exchange.route for exchange in seen}  # the preflight also tries routes that were not used
     result = with_identity(result, [one for one in (*preliminary, *seen) if one.route in routes])
     changes = {
@@ -30,9 +37,11 @@ def decide(test: Test[Any, Any], check: Check[Any, Any], ask: Ask, preliminary: 
     return result.model_copy(update=changes)
 
 
-def used_positions(check: Check[Any, Any], exchanges: Sequence[Exchange]) -> list[int]:
+def used_positions(test: Test[Any, Any], check: Check[Any, Any], exchanges: Sequence[Exchange]) -> list[int]:
     """In the committed order, from the window's start."""
     positions = check.terms.window.positions
+    if test.uses_every_item:
+        return positions
     items = {exchange.query.item for exchange in exchanges}
     return [positions[item] for item in sorted(item for item in items if item is not None)]
 

@@ -102,6 +102,9 @@ class Test(Protocol[F, C]):
 
     # A test that subclasses this may leave the rest as they are.
 
+    is_repeatable: bool = False  # made to be run day after day, on the same items
+    uses_every_item: bool = False  # so that a record holds them all, whatever was sent
+
     def plan(self, check: Check[F, C], budget: Budget) -> tuple[Check[F, C], int]:
         """The check as it fits the budget, and the most queries that it may then take."""
         return check, check.terms.window.count

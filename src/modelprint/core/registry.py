@@ -10,6 +10,8 @@ if TYPE_CHECKING:
 PACKAGES = {
     "lineage": "modelprint.methods.probes",
     "integrity": "modelprint.methods.twins",
+    "sameness": "modelprint.methods.pins",
+    "embeddings": "modelprint.methods.vectors",
 }
 
 

@@ -45,7 +45,7 @@ def replay(record: Record, disclosed: Manifest) -> tuple[Check[Any, Any], Result
     check = Check(disclosed, record.terms, test.conditions_type.model_validate(record.conditions), is_old)
     if not disclosed.excerpt or record.terms.window.total != len(commitment.labels(disclosed)):
         raise ModelprintError("its window is not one of the fingerprint's")
-    if disclosed.excerpt.positions != used_positions(check, record.exchanges):
+    if disclosed.excerpt.positions != used_positions(test, check, record.exchanges):
         raise ModelprintError("its probes or pairs are not the next ones in the committed order")
     transcript = _Transcript(record, may_lack=is_old)
     result = decide(test, check, lambda queries: list(transcript.ask(queries)), transcript.preflight)

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from modelprint.locations import address
 
 DEFAULT_KEY_VARIABLE = "MODELPRINT_API_KEY"
+EMBEDDING_ENDINGS = ("/embeddings", "/embed")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,7 +20,7 @@ class RequestFormat:
 
     # Language models. The preflight finds what is not given.
     model: str | None = None
-    api: Literal["completions", "chat"] | None = None
+    api: Literal["completions", "chat", "embeddings"] | None = None
     dialect: str | None = None
     prefill: bool = True  # whether probes may be sent as the start of the assistant's turn
     concurrency: int = 4
@@ -45,6 +46,10 @@ def is_url(target: object) -> bool:
         return False
     parts = address(target)
     return not (parts and parts.is_hub)
+
+
+def asks_for_embeddings(url: str, form: RequestFormat) -> bool:
+    return form.api == "embeddings" or url.partition("?")[0].rstrip("/").endswith(EMBEDDING_ENDINGS)
 
 
 DEFAULT_REQUEST = RequestFormat()

@@ -33,6 +33,7 @@ class Recorded(Schema):
 
 class Result(Schema):
     VERDICTS: ClassVar[tuple[str, str]]  # those of exit codes 0 and 1
+    HOLDS_OF_A_MIX: ClassVar[str | None] = None  # the verdict that still stands if several models answered
 
     kind: str
     verdict: str

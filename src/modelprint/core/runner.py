@@ -51,7 +51,7 @@ def run(
             check, kept, preliminary = resumed.check, resumed.kept, resumed.preliminary
             most = test.plan(check, Budget())[1]
         else:
-            if target.host and settings.start is None:
+            if target.host and settings.start is None and not test.is_repeatable:
                 terms = terms.model_copy(update={"window": ledger.freshest(target.host)})
             offered = commitment.excerpt(ledger.sealed, terms.window.positions)
             (check, most), kept = test.plan(Check(offered, terms, found), budget), {}
@@ -62,7 +62,7 @@ def run(
             result = decide(test, check, talk.ask, preliminary)
 
     if record:
-        used = used_positions(check, talk.exchanges)
+        used = used_positions(test, check, talk.exchanges)
         saved = Record(
             started=started,
             rule=applied_rule(test, whole),

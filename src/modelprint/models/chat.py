@@ -35,6 +35,18 @@ def require_template(model: LanguageModel, advice: str) -> None:
         raise ModelprintError(f"{model.name} has no chat template; {advice}")
 
 
+def as_prompt(model: LanguageModel, message: str, system: str | None) -> str:
+    """As a server renders one message. A template that refuses a system prompt raises an error."""
+    turns = [{"role": "system", "content": system}] * bool(system) + [{"role": "user", "content": message}]
+    try:
+        text: str = model.tokenizer.apply_chat_template(turns, tokenize=False, add_generation_prompt=True)
+    except Exception as error:  # a template is a program
+        raise ModelprintError(
+            f"the chat template of {model.name} cannot be used ({first_line(error)}); repair it"
+        ) from error
+    return text.removeprefix(model.tokenizer.bos_token) if model.encode([""])[0] else text
+
+
 def frame(model: LanguageModel, persona: str) -> Frame:
     text = _rendered(model, persona) if model.tokenizer.chat_template else _EXAMPLES
     head, _, rest = text.partition(_MESSAGE)

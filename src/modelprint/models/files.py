@@ -21,7 +21,8 @@ _ADAPTER_WEIGHTS = ["adapter_model.safetensors", "adapter_model.bin"]
 _WEIGHT_NAMES = ["model.safetensors", "pytorch_model.bin"]
 _DATA_FILES = ["*.json", "*.safetensors", "*.model", "*.txt", "*.tiktoken", "*.jinja"]
 _PICKLES = ["pytorch_model*.bin", "adapter_model.bin"]
-_UNUSED_FILES = ["*/*", "consolidated*"]
+# Of subfolders, only sentence-transformers' numbered ones are read.
+_UNUSED_FILES = ["[!0-9]*/*", "*/*.safetensors", "*/*.bin", "*/*/*", "consolidated*"]
 _HUB_NAME = re.compile(r"(?P<repo>[\w][\w.-]*(/[\w][\w.-]*?)?)(/(?P<file>.+\.gguf))?(@(?P<revision>.+))?")
 
 
@@ -39,6 +40,14 @@ class ModelFiles:
     @property
     def is_adapter(self) -> bool:
         return self.weights[0].name in _ADAPTER_WEIGHTS and (self.folder / ADAPTER_CONFIG).exists()
+
+    def is_quantised_gguf(self) -> bool:
+        import gguf
+
+        plain = ("F32", "F16", "BF16")
+        return bool(self.gguf) and any(
+            one.tensor_type.name not in plain for one in gguf.GGUFReader(self.weights[0]).tensors
+        )
 
     def digest(self) -> str:
         """The weight file's SHA-256; of several, the SHA-256 of their digests."""

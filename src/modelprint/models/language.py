@@ -69,6 +69,12 @@ class LanguageModel:
         encoded = self.tokenizer(list(texts), add_special_tokens=False, return_attention_mask=False)
         return [self._start + ids for ids in encoded["input_ids"]]
 
+    def spelt(self, token: int) -> str:
+        """As it stands within a text; alone, some tokenizers drop its space. Empty if it is special."""
+        anchor = self.encode(["a"])[0][-1]
+        before, after = (self.tokenizer.decode(ids, True) for ids in ([anchor], [anchor, token]))
+        return str(after[len(before) :])
+
     def evaluate(
         self, sequences: Sequence[Tokens], reduce: Reducer, *, share_prefixes: bool = False
     ) -> Tensor:

@@ -1,7 +1,7 @@
 """Low precision: guard against its rounding, or apply it on purpose."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 
 import torch
@@ -35,28 +35,39 @@ def round_weights(weight: Tensor, bits: int, group: int = 32) -> Tensor:
     return (((values - low) / step).round() * step + low).reshape(weight.shape).to(weight.dtype)
 
 
+def rounded(model: LanguageModel, bits: int) -> AbstractContextManager[None]:
+    """Run as if the inner matrices were quantised."""
+    head = model.network.get_output_embeddings()
+
+    def change(module: torch.nn.Module, weight: Tensor) -> Tensor:
+        is_inner = weight.ndim > 1 and module is not head and not isinstance(module, torch.nn.Embedding)
+        return round_weights(weight, bits) if is_inner else weight
+
+    return with_changed_weights(model.network, change)
+
+
 @contextmanager
-def rounded(model: LanguageModel, bits: int) -> Iterator[None]:
-    """Run as if the inner matrices were quantised, holding a copy of one layer at a time."""
+def with_changed_weights(
+    network: torch.nn.Module, change: Callable[[torch.nn.Module, Tensor], Tensor]
+) -> Iterator[None]:
+    """Each layer's weights are changed as it runs, so a copy of only one is held at a time."""
     originals: dict[Tensor, Tensor] = {}
 
-    def matrices(module: torch.nn.Module) -> list[Tensor]:
-        return [w for w in module.parameters(recurse=False) if w.ndim > 1 and w.is_floating_point()]
+    def weights(module: torch.nn.Module) -> list[Tensor]:
+        return [weight for weight in module.parameters(recurse=False) if weight.is_floating_point()]
 
     def swap(module: torch.nn.Module, _: Any) -> None:
-        for weight in matrices(module):
+        for weight in weights(module):
             originals[weight] = weight.data
-            weight.data = round_weights(weight.data, bits)
+            weight.data = change(module, weight.data)
 
     def restore(module: torch.nn.Module, *_: Any) -> None:
-        for weight in matrices(module):
+        for weight in weights(module):
             weight.data = originals.pop(weight, weight.data)
 
-    head = model.network.get_output_embeddings()
     with ExitStack() as hooks:
-        for module in model.network.modules():
-            if matrices(module) and module is not head and not isinstance(module, torch.nn.Embedding):
-                hooks.callback(restore, module)  # Ctrl-C skips the forward hook
-                hooks.enter_context(module.register_forward_pre_hook(swap))
-                hooks.enter_context(module.register_forward_hook(restore, always_call=True))
+        for module in filter(weights, network.modules()):
+            hooks.callback(restore, module)  # Ctrl-C skips the forward hook
+            hooks.enter_context(module.register_forward_pre_hook(swap))
+            hooks.enter_context(module.register_forward_hook(restore, always_call=True))
         yield

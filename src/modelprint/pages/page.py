@@ -13,8 +13,8 @@ from modelprint.core.results import Result
 from modelprint.text import plain
 
 
-def render(record: Record, check: Check[Any, Any], result: Result, *, probes: bool) -> str:
-    environment = jinja2.Environment(
+def environment() -> jinja2.Environment:
+    return jinja2.Environment(
         loader=jinja2.PackageLoader("modelprint.pages"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
@@ -24,13 +24,20 @@ def render(record: Record, check: Check[Any, Any], result: Result, *, probes: bo
             plain(value) if isinstance(value, str) and not isinstance(value, Markup) else value
         ),
     )
+
+
+def render(record: Record, check: Check[Any, Any], result: Result, *, probes: bool) -> str:
     template = files(registry.PACKAGES[result.kind]).joinpath("report.html").read_text(encoding="utf-8")
     parts = registry.test_for(result.kind).page(check, record.exchanges, result)
-    return environment.from_string(template).render(
-        record=record,
-        result=result,
-        made=check.fingerprint,
-        conditions=check.conditions,
-        secrets=probes,
-        **parts,
+    return (
+        environment()
+        .from_string(template)
+        .render(
+            record=record,
+            result=result,
+            made=check.fingerprint,
+            conditions=check.conditions,
+            secrets=probes,
+            **parts,
+        )
     )

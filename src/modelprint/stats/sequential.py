@@ -4,6 +4,11 @@ import math
 from collections.abc import Iterable
 
 
+def share_of_alpha(number: int) -> float:
+    """For the check with this number, from 1. The shares of all checks sum to 1."""
+    return 1 / (number * (number + 1))
+
+
 def evidence(trials: Iterable[tuple[bool, float, float]]) -> float:
     """A likelihood ratio against a null under which events are rare.
 

@@ -27,12 +27,12 @@ class Schema(BaseModel):
 class ModelIdentity(Schema):
     name: str
     revision: str | None = None  # the Hugging Face commit
-    digest: str  # SHA-256 of the weights
+    digest: str  # SHA-256 of the weights; empty for a model that is known only by its URL
 
     def rows(self, label: str) -> list[tuple[str, str]]:
         """As `show` prints it."""
         revision = f"@{self.revision}" if self.revision else ""
-        return [(label, self.name + revision), ("weights", f"sha256:{self.digest}")]
+        return [(label, self.name + revision), *[("weights", f"sha256:{self.digest}")] * bool(self.digest)]
 
     def require(self, digest: str) -> None:
         if self.digest != digest:

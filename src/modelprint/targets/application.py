@@ -90,12 +90,12 @@ def to_sheet(cells: Mapping[str, str]) -> Send:
     return send
 
 
-def import_function(target: str) -> Callable[[bytes], Any]:
+def import_function(target: str) -> Callable[[Any], Any]:
     """`py:module:function`, with the working folder on the path as for `python -m`."""
     module, _, name = target.removeprefix("py:").partition(":")
     sys.path.insert(0, "")
     try:
-        function: Callable[[bytes], Any] = getattr(importlib.import_module(module), name)
+        function: Callable[[Any], Any] = getattr(importlib.import_module(module), name)
     except Exception as error:
         raise ModelprintError(
             f"{target} could not be imported ({first_line(error)}); write py:module:function"

@@ -127,18 +127,23 @@ def length_field(setup: Setup) -> str:
 
 
 def body(setup: Setup, query: Query) -> dict[str, Any]:
-    """A request for one token. The query's settings may hold `choices` and a `seed`."""
+    """The query's settings may hold `choices`, `seed`, `temperature`, `system`, `cached` and `tokens`."""
     dialect, sampler = DIALECTS[setup.dialect], _sampler(setup, query)
+    tokens = query.settings.get("tokens", 1)
     fields: dict[str, Any] = {"model": setup.model} if setup.model else {}
-    fields |= _input(setup, query.text) | {"stream": False}  # some gateways stream by default
+    fields |= _input(setup, query.text, query.settings.get("system")) | {
+        "stream": False
+    }  # some gateways stream by default
     if setup.responses:
         fields |= {"max_output_tokens": LEAST_RESPONSE_TOKENS, "store": False, **sampler}
     elif dialect.family == "ollama":
-        fields |= {"options": sampler | {"num_predict": 1}} | ({"raw": True} if setup.route == "raw" else {})
+        fields |= {"options": sampler | {"num_predict": tokens}} | (
+            {"raw": True} if setup.route == "raw" else {}
+        )
     else:
         length = length_field(setup)
         other = "max_tokens" if length != "max_tokens" else "max_completion_tokens"
-        fields |= {other if length in setup.refused else length: 1, **sampler}
+        fields |= {other if length in setup.refused else length: tokens, **sampler}
 
     if setup.top and setup.responses:
         fields |= {"include": ["message.output_text.logprobs"], "top_logprobs": setup.top}
@@ -165,11 +170,14 @@ def merged(fields: Fields, extra: Fields) -> dict[str, Any]:
     return {name: value for name, value in result.items() if value is not None}
 
 
-def _input(setup: Setup, text: str) -> dict[str, Any]:
+def _input(setup: Setup, text: str, system: object) -> dict[str, Any]:
     if setup.route == "raw":
         return {"prompt": text}
     texts = [PREFILL_REQUEST, text] if setup.route == "prefill" else [text]
     turns = [{"role": role, "content": one} for role, one in zip(("user", "assistant"), texts, strict=False)]
+    if system and DIALECTS[setup.dialect].family == "anthropic":
+        return {"messages": turns, "system": system}
+    turns[:0] = [{"role": "system", "content": str(system)}] * bool(system)
     if setup.responses:
         return {"input": turns}
     return {
@@ -185,4 +193,8 @@ def _sampler(setup: Setup, query: Query) -> dict[str, Any]:
     # A new seed gets past a cache of whole requests, and past a server's own fixed seed.
     if "seed" in query.settings and settings and not setup.responses:
         settings["seed"] = query.settings["seed"]
+    if "temperature" in query.settings:
+        settings["temperature"] = query.settings["temperature"]
+    if query.settings.get("cached") and "cache_prompt" in settings:
+        settings["cache_prompt"] = True
     return {name: value for name, value in settings.items() if name not in setup.refused}

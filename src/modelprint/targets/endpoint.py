@@ -6,6 +6,8 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 from typing import Any
 
+from pydantic import JsonValue
+
 from modelprint.core.budget import Budget
 from modelprint.core.request import RequestFormat
 from modelprint.core.transcript import Exchange, Query
@@ -42,7 +44,7 @@ class Endpoint:
         if fatal:
             raise fatal
 
-    def try_out(self, setup: Setup, prompt: str, **settings: int) -> Exchange:
+    def try_out(self, setup: Setup, prompt: str, **settings: JsonValue) -> Exchange:
         """One request of the preflight."""
         name = f"preflight {len(self.preflight)}"
         query = Query(name=name, role="preflight", text=prompt, settings=dict(settings))

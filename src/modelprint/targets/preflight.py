@@ -11,7 +11,14 @@ from modelprint.errors import ModelprintError
 from modelprint.targets import dialects, next_word, sampling
 from modelprint.targets.dialects import DIALECTS, THINKING_SWITCHES, Setup
 from modelprint.targets.endpoint import Endpoint
-from modelprint.targets.negotiation import negotiate
+from modelprint.targets.negotiation import (
+    NO_SUCH_ROUTE,
+    families,
+    first_setup,
+    named_api,
+    negotiate,
+    no_answer,
+)
 from modelprint.targets.observations import Access, AccessKind, Probe, PromptMode, Route
 
 # Less likely than any probe, so a filter that would block many of them blocks these.
@@ -32,7 +39,6 @@ LISTS = [
 ]
 PHRASES = 4  # a working model may miss one, and a filter may block another
 LEAST_CHANCE = 0.02
-_NO_SUCH_ROUTE = (404, 405, 501)
 _HOW = {
     "raw": "It completes raw text",
     "prefill": "It continues text that opens the assistant's turn",
@@ -55,8 +61,7 @@ class Preflight:
         self.endpoint, self.phrases, self.kind, self.sizes = endpoint, phrases[:PHRASES], kind, sizes
         self.form, self.server = endpoint.client.form, endpoint.server
         self.dialect, self.mode, self.may_prefix = DIALECTS[self.server.dialect], mode, may_prefix
-        named = {"/completions": "completions", "/generate": "completions", "/responses": None, "": None}
-        self.api = self.form.api or named.get(self.server.ending, "chat")
+        self.api = named_api(endpoint)
 
     def run(self) -> tuple[Setup, Access]:
         """The route is "chat" if the server answers, but no probe could get through."""
@@ -64,33 +69,12 @@ class Preflight:
             raise ModelprintError("no API shows its full distribution; use --access top-k or samples")
         if self.mode == "chat" and self.api == "completions":
             raise ModelprintError("this fingerprint was made with --chat; use the server's chat route")
-        start = self._start()
-        for responses in self._families():
+        start = first_setup(self.endpoint)
+        for responses in families(self.endpoint):
             if setup := self._best_route(start.changed(responses=responses)):
                 return self._measured(setup)
         self._require_an_answer(start)
         return start.changed(route="chat"), Access(kind="samples", samples=1)
-
-    def _start(self) -> Setup:
-        models, named, notes = self.server.models, self.form.model, []
-        if not named and len(models) > 1:
-            raise ModelprintError(
-                f"the server has several models, such as {models[0][0]}; choose one with --model"
-            )
-        # It would answer to any name, so the verdict must carry the real one.
-        if self.server.dialect == "llama.cpp" and len(models) == 1 and named not in (None, *models[0]):
-            named, notes = (
-                None,
-                [f"The server has no model {named}. Its only one, {models[0][0]}, is checked."],
-            )
-        model = named or (models[0][0] if models else None)
-        return Setup(dialect=self.server.dialect, model=model, notes=tuple(notes))
-
-    def _families(self) -> list[bool]:
-        """Whether to use the Responses API, in the order to try."""
-        if self.server.ending == "/responses":
-            return [True, False]
-        return [False, True] if not self.server.ending and self.dialect.family == "openai" else [False]
 
     def _routes(self, responses: bool) -> list[Route]:
         if self.mode == "chat":
@@ -145,7 +129,7 @@ class Preflight:
     def _finishes(self, setup: Setup, phrases: Sequence[Probe]) -> Setup | None:
         for phrase in phrases:
             setup, exchange = negotiate(self.endpoint, setup, phrase.prompt)
-            if exchange.status in _NO_SUCH_ROUTE or (exchange.status or 0) >= 500:
+            if exchange.status in NO_SUCH_ROUTE or (exchange.status or 0) >= 500:
                 return None
             for first in next_word.answers([exchange])[:1]:
                 overruns = setup.overruns or next_word.is_long(first.text)
@@ -214,22 +198,13 @@ class Preflight:
     def _require_an_answer(self, start: Setup) -> None:
         """A server that never answers is an error, and one that only chats is `inconclusive`."""
         tried = self.endpoint.preflight
-        for responses in self._families():
+        for responses in families(self.endpoint):
             if all(one.failure for one in tried) and self.api != "completions" and self.mode == "raw":
                 negotiate(
                     self.endpoint, start.changed(route="chat", responses=responses), self.phrases[0].prompt
                 )
-        if not all(one.failure for one in tried):
-            return
-        # Of several routes' failures, a missing route says least.
-        telling = max(
-            tried,
-            key=lambda e: ("model" in (e.failure or "").lower(), e.status not in _NO_SUCH_ROUTE),
-            default=None,
-        )
-        cause = telling.failure if telling else "it has no such route"
-        advice = "check the key" if telling and telling.status == 403 else "check the URL, --model and --body"
-        raise ModelprintError(f"{self.endpoint.name} gave no usable completion: {cause}; {advice}")
+        if all(one.failure for one in tried):
+            raise no_answer(self.endpoint)
 
 
 def ending_in(probe: Probe, phrase: Probe, mode: PromptMode) -> Probe:

@@ -12,6 +12,7 @@ from modelprint.targets.streams import events
 
 MOST_MASS = 1.02  # above this the values are logits
 _BLOCKED = ("content_filter", "refusal", "error")
+_CUT = ("length", "max_tokens", "max_output_tokens")
 _THINKING = ("reasoning_content", "reasoning", "thinking")
 
 
@@ -26,6 +27,7 @@ class Completion:
     text: str
     tokens: list[Token]  # empty without sound log-probabilities
     thought: bool = False
+    is_cut: bool = False  # by the limit on its length
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,8 @@ def read(text: str) -> Reply:
         usage = reply.get("usage") or {}
         details = usage.get("completion_tokens_details") or usage.get("output_tokens_details") or {}
         found = [_completion(choice, bool(details.get("reasoning_tokens"))) for choice in _choices(reply)]
-        prompt_tokens = int(usage.get("prompt_tokens") or 0) or None  # a cache may report none
+        counts = (usage.get("prompt_tokens"), usage.get("input_tokens"), reply.get("prompt_eval_count"))
+        prompt_tokens = int(next(filter(None, counts), 0)) or None  # a cache may report none
     except (AttributeError, LookupError, TypeError, ValueError, OverflowError) as error:
         raise RequestFailedError("the reply holds no completion") from error
     if not found:
@@ -109,7 +112,8 @@ def _completion(choice: dict[str, Any], thought: bool) -> Completion:
     if not isinstance(text, str | None):
         raise TypeError
     thought |= any(map(message.get, _THINKING)) or (text or "").lstrip().startswith("<think>")
-    return Completion(text or "", _tokens(choice.get("logprobs")), thought)
+    is_cut = any(choice.get(name) in _CUT for name in ("finish_reason", "stop_reason", "done_reason"))
+    return Completion(text or "", _tokens(choice.get("logprobs")), thought, is_cut)
 
 
 def _tokens(logprobs: Any) -> list[Token]:

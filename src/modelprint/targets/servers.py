@@ -21,18 +21,18 @@ def identify(client: Client, dialect: str | None, pool: Executor) -> Server:
     ending = next((ending for ending in ROUTE_ENDINGS if given.endswith(ending)), "")
     base = given.removesuffix(ending) or ("" if ending else "/v1")
     root = base.removesuffix("/v1").removesuffix("/api")
-    listed = _listed(client, base)
+    listed = listed_models(client, base)
     dialect = dialect or next(filter(None, (BY_OWNER.get(str(one.get("owned_by"))) for one in listed)), None)
     if base.endswith("/api"):
         # Open WebUI has OpenAI's routes there, and lists its models there too. Ollama has neither.
         dialect = dialect or ("generic" if listed or "completions" in ending else "ollama")
-        listed = listed or _listed(client, f"{root}/v1")
+        listed = listed or listed_models(client, f"{root}/v1")
     elif not dialect:
         version, info = (
             decoded(page or "") for page in pool.map(client.get, [f"{root}/api/version", f"{root}/info"])
         )
         dialect = "tgi" if _has(info, "max_total_tokens") else "generic"
-        if _has(version, "version") and (own := [] if listed else _listed(client, f"{root}/api")):
+        if _has(version, "version") and (own := [] if listed else listed_models(client, f"{root}/api")):
             base, listed = f"{root}/api", own
         elif _has(version, "version"):
             dialect = "ollama"
@@ -45,7 +45,7 @@ def _has(page: Any, key: str) -> bool:
     return isinstance(page, dict) and key in page
 
 
-def _listed(client: Client, base: str) -> list[dict[str, Any]]:
+def listed_models(client: Client, base: str) -> list[dict[str, Any]]:
     match decoded(client.get(f"{base}/models") or ""):
         case {"data": list(entries)}:
             return [

@@ -29,6 +29,8 @@ from modelprint.methods.twins.schema import (
     TwinRecipe,
     TwinRule,
 )
+from modelprint.methods.twins.spoken.blends import blends
+from modelprint.methods.twins.spoken.schema import BLENDS_FOR_A_PAIR
 from modelprint.methods.twins.worker import SITE_STEPS, Order, WorkerState, open_worker
 from modelprint.models.encoder import Encoder
 from modelprint.models.encoder_loading import open_encoder
@@ -67,7 +69,6 @@ def build(
     with open_encoder(source, stated, options) as encoder:
         paths.check(recipe.input_path, encoder.spec)
         is_speech = encoder.spec.modality == "speech"
-        recipe = recipe.model_copy(update={"exact_pairs": 0}) if is_speech else recipe
         job = [encoder.identity.digest, str(folder.resolve()), recipe.model_dump(), repr(stated), seed]
         job.append(
             hashlib.sha256(encoder.preprocess(_ramp(encoder)).cpu().numpy().round(3).tobytes()).hexdigest()
@@ -84,7 +85,7 @@ def build(
         )
         with workers.executor(opener, own=own) as executor:
             batches = _batches(own, executor, workers.count, journal, reporter)
-            sites = _exact_sites(recipe, executor, journal, reporter)
+            sites = _blends(own) if is_speech else _exact_sites(recipe, executor, journal, reporter)
             found = _loose_pairs(own.orders(), batches, executor, journal, reporter)
             pairs, rates, covered = (
                 _published(found)
@@ -93,7 +94,7 @@ def build(
             )
         _say_if_weak(recipe, sites, pairs, rates, reporter)
         reading = None
-        if sites:
+        if sites and not is_speech:
             lens = own.maker.lens
             measured = sorted(
                 (site[0].exact for site in sites if site[0].exact), key=lambda one: one.strength
@@ -150,7 +151,12 @@ def _batches(
         for at in range(0, len(order.numbers), size)
     ]
     passes = sum(len(order.numbers) * order.passes for order in missing)
-    passes += EXACT_PASS * SITE_STEPS * len(_missing_sites(own.recipe, journal))
+    passes += (
+        EXACT_PASS
+        * SITE_STEPS
+        * len(_missing_sites(own.recipe, journal))
+        * (encoder.spec.modality == "image")
+    )
     seconds = OVERHEAD * trial.seconds * passes
     weights = WEIGHT_COPIES * sum(weight.nbytes for weight in encoder.weights.values())
     reporter.note(forecast(seconds / min(workers, len(batches) or 1), weights + 3 * size * trial.activations))
@@ -190,6 +196,11 @@ def _exact_sites(
     sites = [(site, first.resolution(first.far)) for site in made if site and (first := site[0].exact)]
     usual = statistics.median([slack for _, slack in sites] or [0])
     return [site for site, slack in sites if slack <= MOST_SLACK * usual]
+
+
+def _blends(own: WorkerState) -> list[list[Pair]]:
+    count, rng = BLENDS_FOR_A_PAIR * own.recipe.exact_pairs, np.random.default_rng([own.seed, 3])
+    return [[pair] for pair in blends(own.samples, count, own.encoder.spec, rng)]
 
 
 def _kept(pair: Pair) -> Document:

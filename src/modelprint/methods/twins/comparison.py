@@ -140,11 +140,11 @@ class Comparer:
 
 def label(answer: Answer) -> tuple[str, ...]:
     """Its words, or the place of its highest score."""
-    return _words(answer.text or max(answer.values, key=answer.values.__getitem__))
+    return words(answer.text or max(answer.values, key=answer.values.__getitem__))
 
 
 @lru_cache(maxsize=256)
-def _words(text: str) -> tuple[str, ...]:
+def words(text: str) -> tuple[str, ...]:
     return tuple(word.strip(".,;:!?") or word for word in text.casefold().split())
 
 

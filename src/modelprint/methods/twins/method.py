@@ -67,6 +67,10 @@ class TwinTest(Test[IntegrityFingerprint, Conditions]):
             from modelprint.methods.twins.exact.procedure import ExactProcedure
 
             return ExactProcedure(check).run()
+        if check.fingerprint.has_blends:
+            from modelprint.methods.twins.spoken.procedure import SpokenProcedure
+
+            return SpokenProcedure(check).run()
         from modelprint.methods.twins.procedure import LooseProcedure
 
         return LooseProcedure(check).run()
@@ -84,6 +88,8 @@ class TwinTest(Test[IntegrityFingerprint, Conditions]):
     def costs(self, fingerprint: IntegrityFingerprint, settings: Settings) -> list[Cost]:
         fewest = 2 * fingerprint.rule.least_pairs + fingerprint.rule.least_copies
         loose = Cost(test="twins", fewest=fewest, most=_most(fingerprint))
+        if fingerprint.has_blends:
+            return [Cost(test="twins, from transcripts", fewest=8, most=MOST_FROM_LABELS)]
         if not fingerprint.reading:
             return [loose]
         return [

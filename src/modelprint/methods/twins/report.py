@@ -10,8 +10,10 @@ from modelprint.core.results import Rows
 from modelprint.core.transcript import Exchange
 from modelprint.methods.twins.exact.pipelines import Pipeline
 from modelprint.methods.twins.exact.renditions import Rendition
+from modelprint.methods.twins.exact.schema import REFERENCE_CHANGE
 from modelprint.methods.twins.results import IntegrityResult
 from modelprint.methods.twins.schema import IntegrityFingerprint, Kind, Output
+from modelprint.methods.twins.spoken.schema import Clip
 from modelprint.methods.twins.uploads import TwinCheck, Upload
 from modelprint.pages.charts import Lines, Point, Scale
 from modelprint.targets.observations import Answer
@@ -37,7 +39,7 @@ def describe(made: IntegrityFingerprint) -> tuple[Rows, dict[str, object]]:
         *(
             (
                 "finds",
-                f"from {one}{', with loose pairs' * bool(made.reading)}: "
+                f"from {one}{', with loose pairs' * bool(made.reading or made.has_blends)}: "
                 f"{'; '.join(covered[one]) or too_few}",
             )
             for one in covered
@@ -52,6 +54,11 @@ def describe(made: IntegrityFingerprint) -> tuple[Rows, dict[str, object]]:
 
 
 def _exact_rows(made: IntegrityFingerprint) -> Rows:
+    if made.has_blends:
+        change = f"{100 * REFERENCE_CHANGE:g}%"
+        return [
+            ("finds", f"from the published head's transcripts: random changes of {change} to the weights")
+        ]
     if not made.reading:
         return []
     typical = made.reading.typical
@@ -96,7 +103,7 @@ def _pairs(check: TwinCheck, exchanges: Sequence[Exchange], result: IntegrityRes
             as_stored = rendition.pipeline.framing == stated and not (rendition.blend or rendition.edit)
             if as_stored and not rendition.pipeline.is_bgr and rendition.noise != "decoy":
                 said[exchange.query.item, rendition.side].append(_worded(exchange))
-        elif exchange.query.item is not None:
+        elif exchange.query.item is not None and not Clip.of(exchange.query):
             said[Upload.of(exchange.query)[:2]].append(_worded(exchange))
     agrees, positions = {trial.pair: trial.agrees for trial in result.trials}, result.window.positions
     agrees |= {one.pair: one.agrees for one in reversed(result.comparisons) if one.twins is not None}

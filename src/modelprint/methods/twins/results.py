@@ -63,6 +63,7 @@ class IntegrityResult(Result):
     resolution: float | None = None
     preprocessing: str | None = None  # under which exact twins agreed
     comparisons: list[Comparison] = Field(default_factory=list, repr=False)
+    boundaries: list[bool] = Field(default_factory=list)  # in speech: whether each was the published one
     pairs: dict[Kind, Tally] = Field(default_factory=dict)  # loose ones
     trials: list[Trial] = Field(default_factory=list, repr=False)
 
@@ -72,6 +73,9 @@ class IntegrityResult(Result):
 
     def figures(self) -> Rows:
         rows = [("agree", f"{one.agreed} of {one.answered} {kind} pairs") for kind, one in self.pairs.items()]
+        if self.boundaries:
+            held = f"{sum(self.boundaries)} of {len(self.boundaries)}"
+            rows.append(("agree", f"{held} boundaries between transcripts, with the published recogniser"))
         for preprocessing in dict.fromkeys(one.preprocessing for one in self.comparisons):
             own = [one.agrees for one in self.comparisons if one.preprocessing == preprocessing]
             rows.append(("agree", f"{sum(own)} of {len(own)} exact pairs, for {preprocessing}"))

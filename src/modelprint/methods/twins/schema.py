@@ -10,17 +10,19 @@ from pydantic_core import PydanticCustomError
 
 from modelprint.media.spec import InputSpec
 from modelprint.methods.twins.exact.schema import Exactness, ExactRule, Reading
+from modelprint.methods.twins.spoken.schema import SpokenRule
 from modelprint.store.schema import Document, Files, Manifest, Method, ModelIdentity, Rule, Schema, Share
 
 MAX_PAIRS = 2000
 RULE = "twins/3"
 
 # exact: agrees to within a measured gap on the intact encoder, and on no other.
+# blend: two clips, whose blend crosses boundaries between transcripts.
 # The other kinds are loose, and serve where only labels can be seen and no new twins can be made.
 # sensitive: agrees only on the intact encoder, or one like it, behind the expected input path.
 # weight-robust: agrees under light tampering, but not behind another path. Only format 1 has them.
 # preprocessing-robust: agrees behind other paths, but not on another encoder.
-Kind = Literal["exact", "sensitive", "weight-robust", "preprocessing-robust"]
+Kind = Literal["exact", "blend", "sensitive", "weight-robust", "preprocessing-robust"]
 LOOSE_KINDS: tuple[Kind, ...] = ("sensitive", "weight-robust", "preprocessing-robust")
 _FORMAT_1_NAMES = {
     "weight-proof": "weight-robust",
@@ -61,7 +63,7 @@ class TwinRecipe(Schema):
     }
 
     method: Method = "default"
-    exact_pairs: int = Field(default=6, ge=0, le=100)  # of pictures; each comes in every usual normalisation
+    exact_pairs: int = Field(default=6, ge=0, le=100)  # pictures come in every usual normalisation
     # Sensitive pairs, to which the other loose kinds are in proportion. None: as suits the modality.
     pairs: int | None = Field(default=None, ge=3, le=MAX_PAIRS // 3)
     steps: int | None = Field(default=None, ge=1)
@@ -90,6 +92,10 @@ class Pair(Schema):
         return hashlib.sha256(b"".join(self.files)).hexdigest()[:16]
 
     @property
+    def is_loose(self) -> bool:
+        return self.kind in LOOSE_KINDS
+
+    @property
     def label(self) -> str:
         """Its public place in the committed order."""
         return self.exact.label if self.exact else self.kind
@@ -109,6 +115,7 @@ class TwinRule(Rule):
     name: str = RULE
     beta: float = Field(default=0.01, gt=0, lt=0.5)
     exact: ExactRule = ExactRule()
+    spoken: SpokenRule = SpokenRule()
 
     # The rest are for loose pairs.
     least_pairs: int = Field(default=3, ge=2)  # scores have no scale until there are unrelated answers
@@ -170,6 +177,11 @@ class IntegrityFingerprint(Manifest):
         return sum(pair.kind == kind for pair in self.pairs)
 
     @property
+    def has_blends(self) -> bool:
+        """An excerpt may hold none of them."""
+        return self.input.modality == "speech" and self.recipe.exact_pairs > 0
+
+    @property
     def size(self) -> int:
         return len(self.pairs)
 
@@ -226,8 +238,8 @@ class IntegrityFingerprint(Manifest):
             raise ValueError("there are no pairs")
         if any((pair.kind == "exact") != bool(pair.exact and self.reading) for pair in self.pairs):
             raise ValueError("exact pairs, and no others, need their gaps and the encoder's reading")
-        kinds = {pair.kind for pair in self.pairs if not pair.exact}
-        kinds |= {"sensitive"} if kinds or not self.reading else set()
+        kinds = {pair.kind for pair in self.pairs if pair.is_loose}
+        kinds |= {"sensitive"} if kinds or not (self.reading or self.has_blends) else set()
         for output in ("labels", "scores"):
             if output not in self.covered or not kinds <= self.rates.get(output, {}).keys():
                 raise ValueError("every kind of pair needs its rates")

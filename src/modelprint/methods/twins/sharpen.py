@@ -34,7 +34,7 @@ def sharpen(
         raise ModelprintError(
             "only a whole default fingerprint can be sharpened, and only once; start from the original"
         )
-    loose = [index for index, pair in enumerate(fingerprint.pairs) if not pair.exact]
+    loose = [index for index, pair in enumerate(fingerprint.pairs) if pair.is_loose]
     if not loose:
         raise ModelprintError("exact pairs need no sharpening, and this fingerprint has no others")
     kinds, answers, seed = (
@@ -78,7 +78,9 @@ def sharpen(
     fitted = fingerprint.rates[output] | {"sensitive": old.model_copy(update={"intact_disagreement": rate})}
     agrees = {pair: agrees for kind in evidence.rates for pair, agrees in evidence.agreement(kind).items()}
     changes = {
-        "pairs": [pair for index, pair in enumerate(fingerprint.pairs) if pair.exact or agrees.get(index)],
+        "pairs": [
+            pair for index, pair in enumerate(fingerprint.pairs) if agrees.get(index, not pair.is_loose)
+        ],
         "rates": fingerprint.rates | {output: fitted},
         "rule": fingerprint.rule.model_copy(update={"name": RULE}),
         "sharpened_on": target.name,

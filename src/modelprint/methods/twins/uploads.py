@@ -56,7 +56,7 @@ def loose_files(fingerprint: IntegrityFingerprint) -> dict[str, Callable[[], byt
     files: dict[str, Callable[[], bytes]] = {
         _file_name(pair, side, is_copy, fingerprint.input.suffix): partial(content, pair.files[side], is_copy)
         for pair in fingerprint.pairs
-        if not pair.exact
+        if pair.is_loose
         for side in (0, 1)
         for is_copy in ((False, True) if pair.kind == "sensitive" else (False,))
     }

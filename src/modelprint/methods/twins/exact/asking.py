@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Generic, Literal, Protocol, TypeVar
 
 from modelprint.core.protocols import Steps
 from modelprint.core.results import ControlOutcome
@@ -13,9 +13,12 @@ from modelprint.methods.twins.exact.renditions import Rendition
 from modelprint.methods.twins.interpretation import answer_of, interpreted
 from modelprint.methods.twins.results import Comparison
 from modelprint.methods.twins.schema import Pair
+from modelprint.methods.twins.spoken.schema import Clip
 from modelprint.methods.twins.uploads import TwinCheck
 from modelprint.store import commitment
 from modelprint.targets.observations import Answer
+
+File = TypeVar("File", Rendition, Clip)
 
 
 class ChannelError(Exception):
@@ -52,16 +55,16 @@ class Route(Protocol):
         """Whether a larger picture gets the answer that it does once we have resized it."""
 
 
-class Asker:
+class Asker(Generic[File]):
     def __init__(self, check: TwinCheck) -> None:
         self.check, self.rule = check, check.fingerprint.rule
         labels = commitment.labels(check.fingerprint)
         self.labels = [labels[position] for position in check.terms.window.positions]
         self.items: dict[str, int] = {}  # by their keys
         self._keys: dict[int, str] = {}
-        self.exchanges: dict[Rendition, Exchange] = {}
-        self._read: dict[Rendition, Answer | None] = {}
-        self.answers: dict[Rendition, Answer | None] = {}
+        self.exchanges: dict[File, Exchange] = {}
+        self._read: dict[File, Answer | None] = {}
+        self.answers: dict[File, Answer | None] = {}
 
     def pair(self, item: int) -> Pair:
         self.check.holds(item)
@@ -73,13 +76,15 @@ class Asker:
             self.items[self._keys[item]] = item
         return self._keys[item]
 
-    def ask(self, renditions: Sequence[Rendition]) -> Steps[list[Answer | None]]:
+    def ask(self, renditions: Sequence[File]) -> Steps[list[Answer | None]]:
         """Nothing is asked twice."""
         if new := [one for one in dict.fromkeys(renditions) if one not in self.exchanges]:
             exchanges = yield [one.query(self.items[one.pair]) for one in new]
             self.exchanges |= dict(zip(new, exchanges, strict=True))
             self._read |= dict(zip(new, map(answer_of, exchanges), strict=True))
-            self.answers = interpreted(self._read, self.rule, speech=False)
+            self.answers = interpreted(
+                self._read, self.rule, speech=self.check.fingerprint.input.modality == "speech"
+            )
             if self.rule.is_failing(self.failures, len(self.answers)):
                 raise ChannelError("Most requests failed.")
         return [self.answers[one] for one in renditions]

@@ -25,7 +25,7 @@ class Line:
     The label is `inner` at `low`, and another at `high`. That may be the smaller of the two.
     """
 
-    asker: Asker
+    asker: Asker[Rendition]
     origin: Rendition
     inner: Rendition  # a picture with the label of the low side; a reply's reading may change with later ones
     low: int
@@ -65,7 +65,7 @@ class Line:
         return set((yield from labels_of(self.asker, [self.at(self.low), self.at(self.high)])))
 
 
-def labels_of(asker: Asker, renditions: Sequence[Rendition]) -> Steps[list[Label]]:
+def labels_of(asker: Asker[Rendition], renditions: Sequence[Rendition]) -> Steps[list[Label]]:
     answers = yield from asker.ask(renditions)
     if not all(answers):
         raise LostError
@@ -75,7 +75,7 @@ def labels_of(asker: Asker, renditions: Sequence[Rendition]) -> Steps[list[Label
 class Blends:
     """Lines between stored pictures that get different labels, in one frame."""
 
-    def __init__(self, asker: Asker, frame: InputSpec, edit: str | None = None) -> None:
+    def __init__(self, asker: Asker[Rendition], frame: InputSpec, edit: str | None = None) -> None:
         self.asker, self.frame, self.edit = asker, frame, edit
         # Loose pairs look most like the application's inputs.
         self.items = [item for item, name in enumerate(asker.labels) if not name.startswith("exact")]

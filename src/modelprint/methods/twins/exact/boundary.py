@@ -18,7 +18,7 @@ from modelprint.methods.twins.exact.asking import Asker, ChannelError, Finding
 from modelprint.methods.twins.exact.bisection import Blends, Label, Line, LostError
 from modelprint.methods.twins.exact.gauge import Gauge, Landing
 from modelprint.methods.twins.exact.pipelines import Pipeline
-from modelprint.methods.twins.exact.renditions import BLEND_STEPS, DIAL_STEPS, FILTERS
+from modelprint.methods.twins.exact.renditions import BLEND_STEPS, DIAL_STEPS, FILTERS, Rendition
 from modelprint.methods.twins.exact.schema import Exactness, Precision
 from modelprint.methods.twins.results import Comparison
 
@@ -58,7 +58,7 @@ class Ruler:
 
 
 class BoundaryRoute:
-    def __init__(self, asker: Asker, stored: Exactness) -> None:
+    def __init__(self, asker: Asker[Rendition], stored: Exactness) -> None:
         self.asker, self.rule, self.stored = asker, asker.rule.exact, stored
         self.alpha, self.beta = asker.check.terms.alpha, asker.check.conditions.beta
         self.comparisons: list[Comparison] = []

@@ -6,7 +6,7 @@ from modelprint.core.protocols import Steps
 from modelprint.methods.twins.exact.asking import Asker, ChannelError, Finding, Route
 from modelprint.methods.twins.exact.inquiry import Inquiry
 from modelprint.methods.twins.exact.pipelines import Pipeline
-from modelprint.methods.twins.exact.renditions import ENCODER_QUERY
+from modelprint.methods.twins.exact.renditions import ENCODER_QUERY, Rendition
 from modelprint.methods.twins.exact.scores import ScoreRoute
 from modelprint.methods.twins.exact.sites import site_files
 from modelprint.methods.twins.procedure import LooseProcedure
@@ -27,7 +27,7 @@ _CAVEATS = {
 
 class ExactProcedure:
     def __init__(self, check: TwinCheck) -> None:
-        self.check, self.fingerprint, self.asker = check, check.fingerprint, Asker(check)
+        self.check, self.fingerprint, self.asker = check, check.fingerprint, Asker[Rendition](check)
         self.stated = Pipeline(frame=check.fingerprint.input)
         self.route: Route = ScoreRoute(self.asker)
         self.output: Output = "scores"

@@ -37,7 +37,7 @@ _FLAT = Finding(
 
 
 class ScoreRoute:
-    def __init__(self, asker: Asker) -> None:
+    def __init__(self, asker: Asker[Rendition]) -> None:
         self.asker, self.rule = asker, asker.rule.exact
         self.alpha, self.beta = asker.check.terms.alpha, asker.check.conditions.beta
         self.comparisons: list[Comparison] = []

@@ -1,22 +1,19 @@
 """Turn renditions into files, with the encoder where they need it."""
 
 import hashlib
-from collections.abc import Callable
-from contextlib import ExitStack
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
 from pydantic import JsonValue
 
-from modelprint.errors import ModelprintError
 from modelprint.methods.twins.exact import painting, pipelines
 from modelprint.methods.twins.exact.pipelines import Pipeline
 from modelprint.methods.twins.exact.renditions import FILTERS, Rendition
 from modelprint.methods.twins.exact.scores import WITNESSES
 from modelprint.methods.twins.exact.sites import site_files
 from modelprint.methods.twins.schema import IntegrityFingerprint
-from modelprint.models.options import EncoderLike, LoadOptions, Preprocessing
+from modelprint.methods.twins.source import EncoderSource
 from modelprint.progress import Reporter
 
 if TYPE_CHECKING:
@@ -24,46 +21,26 @@ if TYPE_CHECKING:
 
 
 class Studio:
-    def __init__(self, fingerprint: IntegrityFingerprint, reporter: Reporter) -> None:
+    def __init__(
+        self, fingerprint: IntegrityFingerprint, reporter: Reporter, source: EncoderSource | None = None
+    ) -> None:
         self.fingerprint, self.reporter, self.spec = fingerprint, reporter, fingerprint.input
         self.pairs = {pair.key: pair for pair in fingerprint.pairs}
-        self.load: Callable[[], Placer] | None = None
-        self._placer: Placer | None = None
+        self.source = source
         self._crop = lru_cache(maxsize=8)(self._decode_crop)
         self._twins = 0
 
-    def ensure_encoder(self) -> "Placer":
-        assert self.load
-        self._placer = self._placer or self.load()
-        return self._placer
-
-    def load_encoder(self, source: EncoderLike | None, options: LoadOptions, stack: ExitStack) -> "Placer":
-        """Without a `source`, the one that the fingerprint names."""
+    @cached_property
+    def placer(self) -> "Placer":
         from modelprint.methods.twins.exact.lens import Lens
         from modelprint.methods.twins.exact.placing import Placer
-        from modelprint.models.encoder_loading import IN_MEMORY, open_encoder
 
-        named, reading, spec = self.fingerprint.encoder, self.fingerprint.reading, self.spec
+        assert self.source
+        reading = self.fingerprint.reading
         assert reading
-        size, crop = (None, None) if reading.is_published else (spec.size, spec.crop)
-        mean, std = (
-            (reading.normalisation.mean, reading.normalisation.std) if reading.normalisation else (None, None)
+        return Placer(
+            Lens(self.source.encoder, reading.scales, reading.normalisation), self._blend, self._strength
         )
-        stated = Preprocessing(size=size, crop=crop, mean=mean, std=std, pooling=reading.pooling)
-        if not source and named.name.endswith(IN_MEMORY):
-            raise ModelprintError("the twins were made from a loaded model")
-        revision = f"@{named.revision}" if named.revision and "@" not in named.name else ""
-        encoder = stack.enter_context(open_encoder(source or named.name + revision, stated, options))
-        if encoder.identity.digest != named.digest:
-            raise ModelprintError(
-                f"{encoder.identity.name} does not have the weights that the twins were made from; "
-                "name the folder or revision that does"
-            )
-        if (encoder.spec, len(encoder.views)) != (spec, len(reading.scales)):
-            raise ModelprintError(
-                f"{encoder.identity.name} is not set up as it was for the twins; restore its config"
-            )
-        return Placer(Lens(encoder, reading.scales, reading.normalisation), self._blend, self._strength)
 
     def file(self, rendition: Rendition) -> tuple[bytes, dict[str, JsonValue] | None]:
         """With what the record keeps of a new twin."""
@@ -119,8 +96,8 @@ class Studio:
         if rendition.twin:
             self._twins += 1
             self.reporter.note(f"Placing twin {self._twins} at the application's boundary.")
-            return self.ensure_encoder().twin(rendition)
-        crop = self.ensure_encoder().dialled(rendition) if rendition.dial else self._blend(rendition)
+            return self.placer.twin(rendition)
+        crop = self.placer.dialled(rendition) if rendition.dial else self._blend(rendition)
         if rendition.noise == "near":
             crop = painting.with_noise(
                 crop, self._strength, painting.generator(rendition.blend, rendition.draw)

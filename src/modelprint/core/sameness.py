@@ -1,0 +1,47 @@
+"""The result of checking a pin, of a language model or of an embedding model."""
+
+from typing import Literal
+
+from modelprint.core.results import Result, Rows
+from modelprint.store.schema import Schema
+
+HEADLINES = {"same": "This is still the pinned model", "changed": "This is no longer the pinned model"}
+
+
+class Estimate(Schema):
+    value: float
+    low: float  # of its 95% interval
+    high: float
+
+    def __format__(self, spec: str) -> str:
+        return f"{self.value:{spec}} ({self.low:{spec}} to {self.high:{spec}})"
+
+
+class SamenessResult(Result):
+    """Its p-value is under the null "the pinned model, with the noise that is allowed for"."""
+
+    VERDICTS = ("same", "changed")
+    HOLDS_OF_A_MIX = "changed"
+
+    verdict: Literal["same", "changed", "inconclusive"]
+    beta: float
+    pinned: str
+    failures: int
+    change: str | None = None  # its kind
+    gap: Estimate | None = None  # between the pin's answers and the target's
+    allowance: float | None = None  # the gap that counts as noise
+    resolution: float | None = None  # for `same`: the smallest gap that the check would have found
+
+    @property
+    def subject(self) -> str:
+        return self.pinned
+
+    def figures(self) -> Rows:
+        noise = f"; noise is allowed up to {self.allowance:.2g}" if self.allowance else ""
+        rows = [("change", self.change)] if self.change else []
+        rows += [("gap", f"{self.gap:.2g}{noise}")] if self.gap else []
+        failed = f", of which {self.failures} failed" if self.failures else ""
+        return [*rows, *self.own_figures(), ("queries", f"{self.queries}{failed}")]
+
+    def own_figures(self) -> Rows:
+        return []

@@ -1,0 +1,1 @@
+"""Sameness of a language model: pins."""

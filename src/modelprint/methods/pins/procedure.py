@@ -1,0 +1,371 @@
+"""Check a pin: ask until the evidence is enough either way, and then find out what has changed."""
+
+import random
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from statistics import median
+from typing import Any
+
+from modelprint.core.protocols import Check, Steps
+from modelprint.core.results import ControlOutcome
+from modelprint.core.transcript import Query, Role
+from modelprint.methods.pins import answers, diagnosis, prompts
+from modelprint.methods.pins.answers import Answer, answer_of
+from modelprint.methods.pins.diagnosis import Diagnosis
+from modelprint.methods.pins.results import PinResult
+from modelprint.methods.pins.samples import Contrast, is_sampling
+from modelprint.methods.pins.schema import RULE, Conditions, Pin, Prompt, Shows, Way
+from modelprint.methods.pins.yardstick import (
+    EIGHT_BIT,
+    HEAVY,
+    HEAVY_TIES,
+    MIXED,
+    SLIGHT,
+    SLIGHT_TIES,
+    Reading,
+    Yardstick,
+)
+from modelprint.stats.bets import Bets
+from modelprint.store import commitment
+from modelprint.targets import next_word
+
+PinCheck = Check[Pin, Conditions]
+
+ROUND = 4  # requests
+SHUFFLED = 40  # places that a near tie may move by, in the order of a check with text
+# Answers that it takes to name a change, and to measure a share: with lists, and with text.
+TO_NAME, FOR_A_SHARE = {True: 6, False: 20}, {True: 88, False: 132}
+RAW_ROUND, SURE_OF_RAW = 3, 20  # evidence
+CACHE_TRIES, LONGER = 2, 5  # prompts that are asked again, for so many more tokens
+
+_MODELLED = "The error rates assume that the target's noise is at most what the pin allows for."
+_SECRET = "A vendor who has learnt the pin's prompts could send just those to the pinned model."
+_CACHED = (
+    "A cache seems to answer: asked again for more tokens, it gives the same. Check it by a direct route."
+)
+_BY_CHAT_ALONE = (
+    " A changed system prompt of the same length would look alike; only a completions route can tell."
+)
+
+
+@dataclass
+class Tally:
+    """The answers by one way."""
+
+    way: Way
+    shows: Shows
+    yardstick: Yardstick
+    unused: list[int]
+    readings: dict[int, Reading] = field(default_factory=dict)  # by item
+    bets: Bets = field(default_factory=Bets)
+    history: list[float] = field(default_factory=list)
+
+    @property
+    def seen(self) -> list[Reading]:
+        return list(self.readings.values())
+
+    def add(self, item: int, reading: Reading) -> None:
+        self.readings[item] = reading
+        self.bets.add(reading.trials)
+        self.history.append(self.bets.for_change())
+
+    def notice(self) -> str | None:
+        """One sentence that answers several prompts is a filter's or a gateway's, and no model's."""
+        said = Counter(one.answer.text for one in self.seen if one.is_off and not one.answer.top)
+        return next(
+            (
+                text
+                for text in said
+                if said[text] > said.total() / 3 and said[text] > 1 and next_word.is_long(text)
+            ),
+            None,
+        )
+
+
+class Procedure:
+    def __init__(self, check: PinCheck) -> None:
+        self.check, self.pin, self.rule = check, check.fingerprint, check.fingerprint.rule
+        self.alpha, self.beta = check.terms.alpha, check.conditions.beta
+        self.main = self._tally(check.conditions.way, check.conditions.shows)
+        self.has_lists = self.main.shows == "top-k"
+        self.asked, self.failures, self.controls = 0, list[str](), list[ControlOutcome]()
+
+    def run(self) -> Steps[PinResult]:
+        if self.main.yardstick.reference.shows == "samples":
+            return (yield from self._by_samples())
+        while self.main.unused and not self._is_failing():
+            yield from self._ask(self.main, ROUND)
+            bets = self.main.bets
+            if bets.for_change() >= 1 / self.alpha:
+                if self.main.shows == "greedy" and (yield from self._is_sampling()):
+                    return (yield from self._of_a_sampling_target())
+                return (yield from self._changed())
+            if bets.for_change() <= 1 and min(bets.against(HEAVY), bets.against(MIXED)) >= 1 / self.beta:
+                return (yield from self._same())
+        if self._is_failing():
+            return self._result(
+                "inconclusive", f"Most requests failed. The last failure: {self.failures[-1]}."
+            )
+        if self.main.shows == "samples":
+            reason = (
+                "The target samples its tokens in an unknown way, which hides all but gross changes. "
+                "Pin its URL."
+            )
+            return self._result("inconclusive", reason)
+        if self.main.bets.for_change() <= 1 and self.main.bets.against(HEAVY) >= 1 / self.beta:
+            return (yield from self._same())
+        reason = (
+            "The answers differ from the pin's more than noise usually makes them, but not enough to be sure."
+        )
+        return self._result(
+            "inconclusive", f"{reason} Check again, with log-probabilities if the target has them."
+        )
+
+    def _tally(self, way: Way, shows: Shows) -> Tally:
+        labels, rng = commitment.labels(self.pin), random.Random(self.check.terms.seed)
+        items = [item for item, place in enumerate(self.check.terms.window.positions) if labels[place] == way]
+        reference = self.pin.references[way]
+        spread = SHUFFLED if (reference.shows, shows) == ("top-k", "greedy") else 100 * len(items)
+        order = sorted(items, key=lambda item: item + rng.uniform(0, spread))
+        return Tally(way, shows, Yardstick(reference, self.rule), order)
+
+    def _prompt(self, item: int) -> Prompt:
+        self.check.holds(item)
+        return self.pin.prompts[self.check.index_of[item]]
+
+    def _query(self, tally: Tally, item: int | None, name: str, role: Role = "secret", **more: Any) -> Query:
+        reference = tally.yardstick.reference
+        text = reference.greeting.text if item is None else self._prompt(item).text
+        settings = prompts.settings_for(tally.shows, reference, self.rule.reply_tokens) | more
+        return prompts.query(name, role, tally.way, text, self.check.terms.seed, item, **settings)
+
+    def _answers(self, queries: list[Query]) -> Steps[list[Answer | None]]:
+        exchanges = yield queries
+        self.asked += len(queries)
+        self.failures += [one.failure for one in exchanges if one.failure]
+        return list(map(answer_of, exchanges))
+
+    def _ask(self, tally: Tally, count: int) -> Steps[None]:
+        items, tally.unused = tally.unused[:count], tally.unused[count:]
+        given = yield from self._answers(
+            [self._query(tally, item, f"{tally.shows} {item}") for item in items]
+        )
+        for item, answer in zip(items, given, strict=True):
+            shown = answer and replace(answer, top=answer.top * (tally.shows == "top-k"))
+            if reading := tally.yardstick.read(self._prompt(item), shown, tally.shows):
+                tally.add(item, reading)
+            elif answer and tally.shows == "top-k":
+                self.failures.append("the reply has no log-probabilities")
+
+    def _is_failing(self) -> bool:
+        return len(self.failures) >= max(self.rule.least_failures, self.rule.failure_share * self.asked)
+
+    def _is_sampling(self) -> Steps[bool]:
+        def greeting(number: int) -> Query:
+            return self._query(self.main, None, f"greeting {number}", "repeat")
+
+        samples = yield from is_sampling(greeting, self.rule.opening)
+        about = "prompt, asked again and again, showed that the target heeds temperature 0"
+        self.controls += [ControlOutcome(kind="repeat", about=about, passed=1, total=1, holds=True)] * (
+            not samples
+        )
+        return samples
+
+    def _of_a_sampling_target(self) -> Steps[PinResult]:
+        if self.main.yardstick.reference.shows != "top-k":
+            reason = (
+                "The target no longer gives its likeliest tokens at temperature 0, or several models answer."
+            )
+            return self._result("inconclusive", f"{reason} Pin it again to check it from samples.")
+        self.main = self._tally(self.main.way, "samples")
+        return (yield from self.run())
+
+    def _same(self) -> Steps[PinResult]:
+        tally, yardstick = self.main, self.main.yardstick
+        if (yield from self._is_cached()):
+            return self._result("inconclusive", _CACHED)
+        ruled_out = {name for name in list(tally.bets.trials) if tally.bets.against(name) >= 1 / self.beta}
+        if self.has_lists:
+            resolution = yardstick.allowance * (1.5 if SLIGHT in ruled_out else 1.2 * self.rule.heavy_from)
+        elif yardstick.reference.shows == "top-k":
+            resolution = yardstick.tie_error * (SLIGHT_TIES if SLIGHT in ruled_out else HEAVY_TIES) / 2**0.5
+        else:
+            resolution = diagnosis.gap_at(tally.seen, SLIGHT if SLIGHT in ruled_out else HEAVY)
+        found = f"a gap of {resolution:.2g} in log-probability"
+        found += diagnosis.examples(resolution, yardstick, finds_its_copy=EIGHT_BIT in ruled_out)
+        if MIXED in ruled_out:
+            found += f", or {self.rule.mixed_share:.0%} of requests going to another model"
+        reason = f"The answers are the pinned ones, within their noise. This check would have found {found}."
+        gap = diagnosis.gap_among(tally.seen) if self.has_lists else None
+        return self._result(
+            "same",
+            reason,
+            resolution=resolution,
+            gap=gap,
+            change="noise" if gap and gap.value > 1e-4 else None,
+        )
+
+    def _is_cached(self) -> Steps[bool]:
+        """A cache that goes by the prompt alone would give the pinned answers for ever."""
+        tally, stale = self.main, 0
+        settings = prompts.settings_for(tally.shows, tally.yardstick.reference, self.rule.reply_tokens)
+        usual = settings.get("tokens", 1)
+        # A reply that ended of itself, or that is long though one token was asked for, cannot grow.
+        cut = [
+            item
+            for item, one in tally.readings.items()
+            if one.answer.is_cut and (usual > 1 or not next_word.is_long(one.answer.text))
+        ]
+        for item in cut[:CACHE_TRIES]:
+            query = self._query(tally, item, f"longer {item}", "negative", tokens=usual + LONGER)
+            (again,) = yield from self._answers([query])
+            if not (again and again.is_cut and again.text == tally.readings[item].answer.text):
+                about = "prompts got a longer reply when asked for one, so no cache answered"
+                self.controls.append(
+                    ControlOutcome(kind="negative", about=about, passed=1, total=1 + stale, holds=True)
+                )
+                return False
+            stale += 1
+        return stale == CACHE_TRIES
+
+    def _changed(self) -> Steps[PinResult]:
+        tally, p_value = self.main, 1 / self.main.bets.for_change()
+        if tally.shows == "samples":
+            reason = "The samples are too often tokens that the pinned model finds unlikely."
+            return self._result("changed", reason, p_value, change="unclear")
+        while tally.unused and not self._is_failing():
+            wanted = (FOR_A_SHARE if diagnosis.is_mixed(tally.seen) else TO_NAME)[self.has_lists]
+            if len(tally.readings) >= wanted:
+                break
+            yield from self._ask(tally, min(2 * ROUND, wanted - len(tally.readings)))
+        if notice := tally.notice():
+            reason = (
+                f"Several prompts got the one reply {notice[:80]!r}. Check the target by a route "
+                "with no filter."
+            )
+            return self._result("inconclusive", reason)
+        found = diagnosis.diagnose(tally.seen, tally.yardstick)
+        if found.change != "mixed":
+            if (yield from self._is_only_noisier(found)):
+                reason = (
+                    "The answers differ from the pin's, but hardly more than from each other. The endpoint "
+                    "showed no noise when it was pinned; pin it again while it is busy."
+                )
+                return self._result("inconclusive", reason, change="noise", gap=found.gap)
+            found = yield from self._of_the_template(found)
+        return self._result(
+            "changed", found.reason, p_value, change=found.change, gap=found.gap, share=found.share
+        )
+
+    def _is_only_noisier(self, found: Diagnosis) -> Steps[bool]:
+        tally = self.main
+        if (
+            not self.has_lists
+            or not found.gap
+            or any(tally.yardstick.reference.noise)
+            or self.pin.is_of_weights
+        ):
+            return False
+        items = list(tally.readings)[:ROUND]
+        again = yield from self._answers(
+            [self._query(tally, item, f"repeat {item}", "repeat") for item in items]
+        )
+        gaps = [
+            answers.gap_of(
+                answers.differences(tally.readings[item].answer.top, answer.top, self.rule.compared)
+            )
+            for item, answer in zip(items, again, strict=True)
+            if answer and answer.top
+        ]
+        return median(gaps or [0]) > found.gap.value / 2
+
+    def _of_the_template(self, found: Diagnosis) -> Steps[Diagnosis]:
+        """Raw text passes by any template, and the count of a prompt's tokens may show one."""
+        offsets = diagnosis.token_offsets(self.main.seen)
+        extra = next(iter(offsets)) if len(offsets) == 1 else 0
+        count = f" The model now gets {abs(extra)} tokens {'more' if extra > 0 else 'fewer'}." * bool(extra)
+        is_raw_same = (yield from self._is_raw_same()) if self.check.conditions.has_raw_route else None
+        if is_raw_same:
+            reason = (
+                f"The system prompt or the chat template has changed.{count} Raw text gets the "
+                "pinned answers."
+            )
+            return Diagnosis("template", reason, found.gap)
+        if is_raw_same is None and extra:
+            reason = (
+                f"The system prompt or the template has changed.{count} That hides whether the "
+                "weights have too."
+            )
+            return Diagnosis("template", reason, found.gap)
+        is_in_doubt = is_raw_same is None and self.main.way == "message" and found.change != "another model"
+        return replace(found, reason=found.reason + _BY_CHAT_ALONE * is_in_doubt)
+
+    def _is_raw_same(self) -> Steps[bool | None]:
+        pinned = self.pin.references["raw"].shows
+        raw = self._tally("raw", "top-k" if self.has_lists and pinned == "top-k" else "greedy")
+        while raw.unused:
+            yield from self._ask(raw, RAW_ROUND)
+            if not raw.readings:
+                break
+            if raw.bets.for_change() >= 2:
+                return False
+            if raw.bets.against(SLIGHT) >= SURE_OF_RAW:
+                return True
+        return True if raw.bets.against(HEAVY) >= SURE_OF_RAW and raw.bets.for_change() < 1 else None
+
+    def _by_samples(self) -> Steps[PinResult]:
+        tally, drawn = self.main, {item: list[str]() for item in self.main.unused}
+        for before, count in zip((0, *self.rule.samples), self.rule.samples, strict=False):
+            queries = [
+                self._query(tally, item, f"sample {item} {n}") for n in range(before, count) for item in drawn
+            ]
+            for query, answer in zip(queries, (yield from self._answers(queries)), strict=True):
+                drawn[query.item or 0] += [answer.first_word] if answer else []
+            if self._is_failing():
+                return self._result(
+                    "inconclusive", f"Most requests failed. The last failure: {self.failures[-1]}."
+                )
+            contrast = Contrast()
+            for item, words in drawn.items():
+                contrast = contrast.plus(self._prompt(item).replies, words)
+            if all(len(set(words)) == 1 for words in drawn.values()):
+                return self._result(
+                    "inconclusive", "The target no longer samples, or a cache answers. Pin it again."
+                )
+            if (p_value := len(self.rule.samples) * contrast.p_value) <= self.alpha:
+                reason = (
+                    "Replies open with other words than they did. Samples cannot tell whether the model, "
+                    "its system prompt or its sampler has changed."
+                )
+                return self._result("changed", reason, p_value, change="unclear")
+        if (effect := contrast.largest_effect(self.beta)) > self.rule.coarsest_effect:
+            return self._result(
+                "inconclusive", "The samples neither show a change nor rule one out. Check again."
+            )
+        reason = (
+            "Replies open with the same words as they did. This check would have found a large change in "
+            f"their shares (Cohen's w of {effect:.2g}), as another model makes, but not quantisation."
+        )
+        return self._result("same", reason, resolution=effect)
+
+    def _result(self, verdict: Any, reason: str, p_value: float = 1.0, **more: Any) -> PinResult:
+        tally = self.main
+        return PinResult(
+            **self.check.heading(RULE),
+            **more,
+            verdict=verdict,
+            reason=reason,
+            p_value=p_value,
+            guarantee="modelled",
+            beta=self.beta,
+            pinned=self.pin.model.name,
+            way=tally.way,
+            shows=tally.shows,
+            failures=len(self.failures),
+            answered=len(tally.readings) or self.asked - len(self.failures),
+            differed=sum(one.is_off for one in tally.seen),
+            allowance=tally.yardstick.allowance if self.has_lists else None,
+            evidence=tally.history,
+            controls=self.controls,
+            caveats=[*self.check.conditions.notes, _MODELLED, *[_SECRET] * (verdict == "same")],
+        )

@@ -1,0 +1,1 @@
+"""The test of a speech encoder from transcripts, at the boundaries between two of them."""

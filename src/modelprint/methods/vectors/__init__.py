@@ -1,0 +1,1 @@
+"""Sameness of an embedding model: pins of its vectors."""
