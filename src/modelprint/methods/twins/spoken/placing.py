@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cache, cached_property
-from typing import get_args
+from dataclasses import dataclass, field
+from functools import cache
+from typing import NamedTuple, get_args
 
 import numpy as np
 import torch
@@ -26,10 +26,11 @@ from modelprint.progress import Reporter
 from modelprint.search.lattice import Lattice, Problem, descend
 
 SPAN, BISECTIONS = 0.7, 10  # of the blend, in which a boundary is looked for
-DISTANCE, PASSES = 400.0, 100  # of a twin's start, and to pull it back
-OTHER_FRAMES = 0.01  # their weight: they need only keep their letters
+DISTANCE, PASSES = 80.0, 50  # of a twin's start, and to pull it back
+OTHER_FRAMES = 0.03  # their weight: they need only keep their letters
 RUMBLE, WHISTLE = (10, 60), (0.96, 1.0)  # in hertz, and as shares of the highest frequency
 PUSH = 8  # margins, that an edit of a band moves a clip by
+GRID = 4  # gradients for each shift along the blend
 PADDING = 0.4  # of the clip's length
 
 
@@ -50,6 +51,11 @@ class Decision:
 
     def at(self, wave: Tensor) -> float:
         return float(self.lead(frames_of(self.encoder, wave)))
+
+    @torch.enable_grad()
+    def gradient(self, wave: Tensor) -> Tensor:
+        wave = wave.clone().requires_grad_()
+        return torch.autograd.grad(self.lead(frames_of(self.encoder, wave)), wave)[0]
 
     @torch.enable_grad()
     def deviation(self, wave: Tensor, less: Tensor | None = None) -> float:
@@ -74,6 +80,7 @@ class Site:
     origin: Tensor  # on the boundary
     direction: Tensor  # one shift along the blend
     shift: float  # in logits
+    _gradients: dict[int, Tensor] = field(default_factory=dict)
 
     def at(self, offset: float) -> Tensor:
         return self.origin + offset * self.direction
@@ -87,11 +94,17 @@ class Site:
         ahead, behind = (self.decision.at(wave + side * self.direction / 16) for side in (1, -1))
         return 8 * (ahead - behind) or self.shift
 
-    @cached_property
-    @torch.enable_grad()
-    def gradient(self) -> Tensor:
-        wave = self.origin.clone().requires_grad_()
-        return torch.autograd.grad(self.decision.lead(frames_of(self.decision.encoder, wave)), wave)[0]
+    def gradient(self, offset: float) -> Tensor:
+        if (cell := round(GRID * offset)) not in self._gradients:
+            self._gradients[cell] = self.decision.gradient(self.at(cell / GRID))
+        return self._gradients[cell]
+
+
+class Twin(NamedTuple):
+    wave: Tensor
+    step: Tensor  # that moves it by one shift
+    gradient: Tensor
+    gap: float
 
 
 class Placer:
@@ -114,8 +127,7 @@ class Placer:
         low, high = (self._transcript(self._wave(one)) for one in clip.sides(self.rule.margin))
         if not (words(low) and words(high)) or words(low) == words(high):
             return None
-        rounding = float(site.gradient.norm()) / math.sqrt(12) / site.shift
-        return Boundary(low=low, high=high, rounding=rounding).model_dump()
+        return Boundary(low=low, high=high).model_dump()
 
     @torch.no_grad()
     def file(self, clip: Clip) -> bytes:
@@ -125,16 +137,17 @@ class Placer:
         site = self._site(clip.pair, clip.seed)
         assert site
         if clip.is_twin:
-            twin, step, _ = self._twin(clip.but(margin=0))
-            return (twin + clip.margin * step).round()
+            twin = self._twin(clip.but(margin=0))
+            return _rounded(twin.wave + clip.margin * twin.step, twin.gradient)
         if clip.edit in ("rumble", "whistle"):
             # Pushed within the band and taken back along the blend. A filter would upset the balance.
             highest = (self.spec.sample_rate or 0) / 2
             band = RUMBLE if clip.edit == "rumble" else (WHISTLE[0] * highest, WHISTLE[1] * highest)
-            push, wanted = within(band, site.gradient, self.spec), PUSH * abs(clip.margin)
-            push *= wanted * site.shift / max(float(push @ site.gradient), 1e-30)
-            return (site.at(clip.offset - wanted + PUSH / 2 * clip.margin) + push).round()
-        wave = site.at(clip.offset + clip.margin).round()
+            gradient, wanted = site.gradient(clip.offset), PUSH * abs(clip.margin)
+            push = within(band, gradient, self.spec)
+            push *= wanted * site.shift / max(float(push @ gradient), 1e-30)
+            return _rounded(site.at(clip.offset - wanted + PUSH / 2 * clip.margin) + push, gradient)
+        wave = _rounded(site.at(place := clip.offset + clip.margin), site.gradient(place))
         if clip.edit == "padded":
             return F.pad(wave, (0, int(PADDING * len(wave))))
         return 2 * wave if clip.edit == "louder" else wave
@@ -179,8 +192,8 @@ class Placer:
         shift = decision.deviation(origin)
         return Site(decision, origin, shift / slope * (second - first), shift)
 
-    def _make_twin(self, clip: Clip) -> tuple[Tensor, Tensor, float]:
-        """A wave that the deciding frames take for the clip; its step for one shift; and its gap."""
+    def _make_twin(self, clip: Clip) -> Twin:
+        """A wave that the deciding frames take for the clip."""
         site = self._site(clip.pair, clip.seed)
         assert site
         partner, encoder = site.at(clip.offset), self.encoder
@@ -204,21 +217,20 @@ class Placer:
             unrounded = Lattice(torch.zeros_like(reach), torch.ones_like(reach), -reach, reach)
             problem = Problem(residual, unrounded, _ticking(advance))
             twin = wave(descend(problem, DISTANCE * start / start.std(), PASSES))
-        gap, along = (
-            float(((frames_of(encoder, one) - target) * counts).norm())
-            for one in (twin, partner + site.direction / 16)
-        )
-        step = site.direction * site.slope(partner) / site.slope(twin)
-        return twin - site.offset_of(twin, partner) * step, step, gap / (16 * along)
+        gap = ((frames_of(encoder, twin) - target) * counts).norm() / (target * counts).norm()
+        gradient, slope = site.decision.gradient(twin), site.slope(partner)
+        step = gradient * slope / gradient.square().sum()
+        for _ in range(2):
+            twin = twin - (site.decision.at(twin) - site.decision.at(partner)) / slope * step
+        return Twin(twin, step, gradient, float(gap))
 
     def _placed(self, site: Site, clip: Clip) -> Placed:
-        twin, step, gap = self._twin(clip.but(is_twin=True, margin=0))
-        partner = site.at(clip.offset)
-        # Where our own recogniser's boundary is, as that tells which transcripts go with the two sides.
-        own = twin - site.decision.at(twin) / site.slope(partner) * step
-        low, high = (self._transcript(own + side * self.rule.margin * step) for side in (-1, 1))
-        opening = site.decision.deviation(twin, partner) / abs(site.slope(partner))
-        return Placed(gap=gap, opening=max(opening, 1e-9), transcripts=(low, high))
+        twin, partner = self._twin(clip.but(is_twin=True, margin=0)), site.at(clip.offset)
+        # Our own recogniser's boundary tells which transcripts go with the two sides.
+        own = twin.wave - site.decision.at(twin.wave) / (slope := site.slope(partner)) * twin.step
+        low, high = (self._transcript(own + side * twin.step / 2) for side in (-1, 1))
+        opening = site.decision.deviation(twin.wave, partner) / abs(slope)
+        return Placed(gap=twin.gap, opening=max(opening, 1e-9), transcripts=(low, high))
 
     def _transcript(self, wave: Tensor) -> str:
         return self.head.text(self.head.choices(frames_of(self.encoder, wave)))
@@ -228,6 +240,18 @@ def frames_of(encoder: Encoder, wave: Tensor, weights: Weights | None = None) ->
     """[1, frames, features]"""
     frames: Tensor = encoder.run(wave[None] / WAVE_LEVELS, weights or encoder.weights).last_hidden_state
     return frames
+
+
+def _rounded(wave: Tensor, gradient: Tensor) -> Tensor:
+    """To whole levels. Some close calls go the other way, so that the errors cancel in the decision."""
+    rounded = wave.round()
+    harm = (rounded - wave) * gradient
+    total = harm.sum()
+    order = torch.where(harm * total > 0, (rounded - wave).abs(), -1).argsort(descending=True)
+    sizes = gradient[order].abs()
+    turned = order[: int(torch.searchsorted(sizes.cumsum(0) - sizes / 2, total.abs()))]
+    rounded[turned] -= (rounded - wave)[turned].sign()
+    return rounded
 
 
 def _ticking(advance: Callable[[int], None]) -> Callable[[], None]:

@@ -28,8 +28,8 @@ from modelprint.stats.sequential import evidence
 Words = tuple[str, ...]
 
 _MODELLED = (
-    "The error rates assume that the clips are secret, and that a changed head sees at most a quarter of the "
-    "small gap between twins."
+    "The error rates assume that the clips are secret, and that a change to the head has no special bearing "
+    "on the small gap between twins."
 )
 _CAVEATS = {
     "intact": "A change that leaves these clips alone is not seen.",
@@ -53,7 +53,6 @@ class Site:
     item: int
     clip: Clip  # at the published boundary
     transcripts: list[Words]  # on its two sides
-    rounding: float
 
 
 class SpokenProcedure:
@@ -108,7 +107,7 @@ class SpokenProcedure:
                 break
             if not (centre := (yield from self._own_boundary(site))):
                 continue
-            margin = max(rule.least_margin, rule.deviations * 2**0.5 * site.rounding)
+            margin = rule.least_margin
             plain = [one for times in (1, 1.25, 1.5) for one in centre.sides(times * margin)]
             self.steady.append((yield from self._said(plain)) == 3 * site.transcripts)
             if self.steady.count(False) - self.steady.count(True) >= rule.most_noisy:
@@ -118,7 +117,7 @@ class SpokenProcedure:
             if not are_edits_seen and (edit := (yield from self._other_preprocessing(site, centre, margin))):
                 return Decision("inconclusive", f"{_MOVED} It {_EDITS[edit]}, which can cause that.")
             are_edits_seen = True
-            if not (landing := (yield from self._twin(site, centre, margin))):
+            if not (landing := (yield from self._twin(site, centre))):
                 continue
             strayed.append(landing[0])
             resolutions.append(landing[1])
@@ -142,7 +141,7 @@ class SpokenProcedure:
             clip = Clip(pair=self.asker.key(item := self.unused.pop(0)), seed=self.check.terms.seed)
             if reply := (yield from self._consult("boundary", clip, item)):
                 found = Boundary.model_validate(reply)
-                return Site(item, clip, [words(found.low), words(found.high)], found.rounding)
+                return Site(item, clip, [words(found.low), words(found.high)])
         return None
 
     def _own_boundary(self, site: Site) -> Steps[Clip | None]:
@@ -178,14 +177,15 @@ class SpokenProcedure:
                     return edit
         return None
 
-    def _twin(self, site: Site, centre: Clip, least_margin: float) -> Steps[tuple[bool, float] | None]:
+    def _twin(self, site: Site, centre: Clip) -> Steps[tuple[bool, float] | None]:
         """Whether a twin strays to one side, and the resolution. None if another letter changed instead."""
         placed = Placed.model_validate((yield from self._consult("twin", centre, site.item)))
-        margin = max(least_margin, self.rule.deviations * self.rule.stretch * placed.gap)
+        offset = max(abs(centre.offset), self.rule.least_offset)
+        margin = max(self.rule.least_margin, self.rule.stretch * offset * placed.gap)
         low, high = yield from self._said(centre.but(is_twin=True).sides(margin))
         own = list(map(words, placed.transcripts))
         agrees = low != high and [low, high] in (site.transcripts, own)
-        if not agrees and not (low == high and own[0] != own[1] and low in own):
+        if not agrees and not (low == high and own == site.transcripts and low in own):
             return None
         self.comparisons.append(Comparison(preprocessing="the stated input", pair=site.item, agrees=agrees))
         return not agrees, REFERENCE_CHANGE * self.rule.found_from * margin / placed.opening

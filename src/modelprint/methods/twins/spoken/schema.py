@@ -28,10 +28,11 @@ class SpokenRule(Schema):
     reaches: tuple[float, ...] = Field(default=(1, 2, 4), max_length=9)  # for the application's boundary
     width: float = Field(default=1 / 128, ge=1e-4)  # to which that is found
     least_margin: float = Field(default=0.03, gt=0)  # of twins, and of the plain clips that test for noise
-    deviations: float = Field(default=3.0, gt=0)  # a margin spans so many of rounding's, or of a twin's gap
-    stretch: float = Field(default=0.25, gt=0)  # the share of a twin's gap that a head is taken to see
+    # A changed head that moves a boundary by some offset moves a twin by about that, times the twin's gap.
+    stretch: float = Field(default=8.0, gt=0)  # their ratio has a Cauchy's tails, of which this leaves 8%
+    least_offset: float = Field(default=1.5, gt=0)
     most_noisy: int = Field(default=3, ge=1)  # boundaries
-    most_twins: int = Field(default=10, ge=1, le=100)
+    most_twins: int = Field(default=12, ge=1, le=100)
     strays_when_intact: Share = 0.1
     strays_when_changed: Share = 0.7
     found_from: float = Field(default=2.6, gt=0)  # margins: an opening that strays so often
@@ -40,13 +41,12 @@ class SpokenRule(Schema):
 class Boundary(Schema):
     low: str  # the transcripts on its two sides
     high: str
-    rounding: float = Field(ge=0)  # the deviation that a file's 16 bits add
 
 
 class Placed(Schema):
     """A new twin of the clip at the application's boundary."""
 
-    gap: float = Field(ge=0)  # in the frames that decide, as a distance along the blend
+    gap: float = Field(ge=0)  # in the frames that decide, as a share of their length
     opening: float = Field(gt=0)  # what the reference change would move it by
     transcripts: tuple[str, str]  # the published recogniser's, with the twin moved to either side
 

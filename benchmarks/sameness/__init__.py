@@ -1,0 +1,1 @@
+"""Pins of language and embedding models."""
