@@ -4,7 +4,7 @@ import math
 import os
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean, median
 
@@ -75,6 +75,16 @@ def centred(values: Sequence[float]) -> list[float]:
 
 def gap_of(found: Sequence[float] | None) -> float:
     return min(NO_OVERLAP, math.hypot(*found) / math.sqrt(len(found) - 1)) if found else NO_OVERLAP
+
+
+def alignment(first: Mapping[str, float], second: Mapping[str, float], least: int) -> float | None:
+    """The correlation of two sets of moves, over the tokens that they share."""
+    if len(shared := sorted(first.keys() & second.keys())) < least:
+        return None
+    one, other = (centred([side[token] for token in shared]) for side in (first, second))
+    return math.fsum(a * b for a, b in zip(one, other, strict=True)) / max(
+        math.hypot(*one) * math.hypot(*other), 1e-18
+    )
 
 
 def rounding_of(top: Top) -> float:

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import chdtri, ndtr, stdtrit
 
 from modelprint.core.sameness import Estimate
+from modelprint.methods.pins.answers import LEAST_TOKENS, alignment
 from modelprint.methods.pins.results import Change
 from modelprint.methods.pins.yardstick import (
     SLIGHT,
@@ -22,10 +23,11 @@ from modelprint.methods.pins.yardstick import (
 from modelprint.stats.bets import interval
 
 # The gaps that part 8 bits from 4, and 4 bits from another model, where the pin has no copies to go by.
-EIGHT_TO_FOUR, FOUR_TO_OTHER = 0.15, 0.6
+EIGHT_TO_FOUR, FOUR_TO_OTHER = 0.17, 0.55
 USUAL_GAPS = {"8-bit": 0.05, "4-bit": 0.3}
-CHARACTERS_FOR_A_GAP = 5.0  # greedy replies part after about this many characters, over their gap
-COHERENT = 0.5
+CHARACTERS_FOR_A_GAP = 6.5  # greedy replies part after about this many characters, over their gap
+TIES_FOR_A_GAP = 1.25  # close rivals move apart by more than tokens at large do
+COHERENT = {"8-bit": 0.8, "4-bit": 0.97}  # rounded weights are also somewhat like a fine-tune
 GAPS = np.geomspace(0.003, 3, 120)
 
 _WORDS: dict[Change, str] = {
@@ -52,14 +54,15 @@ def diagnose(readings: Sequence[Reading], yardstick: Yardstick) -> Diagnosis:
     gap, copies = gap_among(readings), yardstick.reference.copies
     eight_to_four = math.sqrt(copies["8-bit"] * copies["4-bit"]) if copies else EIGHT_TO_FOUR
     change: Change = "8-bit" if gap.value < eight_to_four else "4-bit"
-    if gap.value > max(FOUR_TO_OTHER, 1.2 * copies.get("4-bit", 0)) or len(token_offsets(readings)) > 1:
-        change = "another model"
-    elif coherence(readings) > COHERENT:
-        change = "fine-tune"
-    doubt = " Text alone cannot tell that from a light fine-tune." * (
-        change in ("8-bit", "4-bit") and not readings[0].answer.top
-    )
-    return Diagnosis(change, _WORDS[change] + doubt, gap)
+    if gap.value > FOUR_TO_OTHER or len(token_offsets(readings)) > 1:
+        is_within_reach = gap.low < copies.get("4-bit", 0)
+        doubt = " Crude rounding to 4 bits would move them as far." * is_within_reach
+        return Diagnosis("another model", _WORDS["another model"] + doubt, gap)
+    if coherence(readings) > COHERENT[change]:
+        return Diagnosis("fine-tune", _WORDS["fine-tune"], gap)
+    # Only chat's replies open with the same few tokens, whose moves can be compared.
+    can_tell = change == "8-bit" and readings[0].answer.top and readings[0].prompt.way == "message"
+    return Diagnosis(change, _WORDS[change] + " A fine-tune could look alike." * (not can_tell), gap)
 
 
 def is_mixed(readings: Sequence[Reading]) -> bool:
@@ -69,7 +72,7 @@ def is_mixed(readings: Sequence[Reading]) -> bool:
     between = len(readings) - quiet - wild
     if readings[0].answer.top:
         return wild >= 1 and quiet >= 2 and sum(one.is_off for one in readings) - wild <= quiet / 4
-    noise = sum(one.trials[SLIGHT].null for one in readings) / 2
+    noise = sum(one.trials[SLIGHT].null for one in readings) / 5
     return wild >= 2 and quiet >= len(readings) / 2 and between - noise <= 0.8 * wild
 
 
@@ -111,17 +114,11 @@ def examples(resolution: float, yardstick: Yardstick, *, finds_its_copy: bool) -
 
 def coherence(readings: Sequence[Reading]) -> float:
     """How alike the moves of the same tokens are, between two prompts. Rounding moves them anew each time."""
-    moves = [
-        dict(zip((token for token, _ in one.prompt.top), one.differences or [], strict=False))
-        for one in readings
-    ]
-    cosines = []
-    for first, second in combinations(moves, 2):
-        if len(shared := sorted(first.keys() & second.keys())) >= 3:
-            pair = np.array([[side[token] for token in shared] for side in (first, second)])
-            pair -= pair.mean(1, keepdims=True)
-            cosines.append(pair[0] @ pair[1] / max(np.linalg.norm(pair, axis=1).prod(), 1e-12))
-    return fmean(cosines) if len(cosines) >= 3 else 0.0
+    found = (
+        alignment(first.moves, second.moves, LEAST_TOKENS) for first, second in combinations(readings, 2)
+    )
+    cosines = [cosine for cosine in found if cosine is not None]
+    return fmean(cosines) if len(cosines) >= len(readings) else 0.0
 
 
 def _chances(reading: Reading) -> np.ndarray:
@@ -130,7 +127,7 @@ def _chances(reading: Reading) -> np.ndarray:
         margins = top[0][1] - np.array([value for _, value in top[1:]])
         # The leader's own error is shared by all its margins.
         errors = np.array([-1.28, -0.52, 0, 0.52, 1.28])[:, None, None]
-        holds = ndtr(margins / GAPS[:, None] + errors).prod(2).mean(0)
+        holds = ndtr(margins / (TIES_FOR_A_GAP * GAPS[:, None]) + errors).prod(2).mean(0)
         return np.asarray(1 - holds if reading.is_off else holds)
     hazard = GAPS / CHARACTERS_FOR_A_GAP
     if reading.agreed_for is None:

@@ -16,6 +16,7 @@ from modelprint.methods.pins.results import PinResult
 from modelprint.methods.pins.samples import Contrast, is_sampling
 from modelprint.methods.pins.schema import RULE, Conditions, Pin, Prompt, Shows, Way
 from modelprint.methods.pins.yardstick import (
+    DRIFT,
     EIGHT_BIT,
     HEAVY,
     HEAVY_TIES,
@@ -65,6 +66,9 @@ class Tally:
         return list(self.readings.values())
 
     def add(self, item: int, reading: Reading) -> None:
+        # Another engine may well drift from the weights, but an endpoint does not from itself.
+        if self.shows == "top-k" and not self.yardstick.reference.copies:
+            self.bets.add({DRIFT: self.yardstick.drift(reading, self.seen)})
         self.readings[item] = reading
         self.bets.add(reading.trials)
         self.history.append(self.bets.for_change())
