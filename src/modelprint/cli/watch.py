@@ -2,9 +2,9 @@
 
 import json
 import re
-import time
 from collections.abc import Sequence
 from pathlib import Path
+from time import monotonic, sleep
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -59,7 +59,7 @@ def watch(
     if not history:
         raise ModelprintError("there is nowhere to keep the results; give --history PATH")
     while True:
-        began = time.monotonic()
+        began = monotonic()
         entries = modelprint.watch(
             file,
             targets,
@@ -73,7 +73,7 @@ def watch(
         show(entries, as_json)
         if not interval:
             break
-        time.sleep(interval - (time.monotonic() - began) % interval)
+        sleep(interval - (monotonic() - began) % interval)
     if (code := exit_code(entries)) == ERROR:
         raise ModelprintError(next(entry.error for entry in entries if entry.error))
     raise typer.Exit(code)

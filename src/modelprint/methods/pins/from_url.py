@@ -176,6 +176,11 @@ class _Pinner:
             for text, reply in again.items()
         ]
         agreed = [answers.agreed_for(first[text].text, reply) for text, reply in again.items()]
+        # Noise parts two replies at any point, and another model at their start.
+        parted = [length for length in agreed if length is not None]
+        at_once = sum(length < self.rule.opening for length in parted)
+        if at_once > 2 * MOST_WILD * len(agreed) and at_once > 0.8 * len(parted):
+            raise _mixed(self.asker.target.name, "gives one prompt wholly different answers")
         return Reference(shows="greedy", greeting=greeting, agreed_for=agreed), kept
 
     def _with_samples(self, greeting: Prompt, texts: list[str]) -> tuple[Reference, list[Prompt]]:

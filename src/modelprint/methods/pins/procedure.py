@@ -45,7 +45,7 @@ _CACHED = (
     "A cache seems to answer: asked again for more tokens, it gives the same. Check it by a direct route."
 )
 _BY_CHAT_ALONE = (
-    " A changed system prompt of the same length would look alike; only a completions route can tell."
+    " A changed system prompt of the same length could look alike, and raw text could not settle that."
 )
 
 
@@ -288,7 +288,10 @@ class Procedure:
         offsets = diagnosis.token_offsets(self.main.seen)
         extra = next(iter(offsets)) if len(offsets) == 1 else 0
         count = f" The model now gets {abs(extra)} tokens {'more' if extra > 0 else 'fewer'}." * bool(extra)
-        is_raw_same = (yield from self._is_raw_same()) if self.check.conditions.has_raw_route else None
+        # Raw text could not clear the weights of a change that is too small for it to find.
+        is_visible = not self.has_lists or bool(found.gap and found.gap.value > self.main.yardstick.allowance)
+        can_ask = is_visible and self.check.conditions.has_raw_route
+        is_raw_same = (yield from self._is_raw_same()) if can_ask else None
         if is_raw_same:
             reason = (
                 f"The system prompt or the chat template has changed.{count} Raw text gets the "

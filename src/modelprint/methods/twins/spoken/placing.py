@@ -27,6 +27,7 @@ from modelprint.search.lattice import Lattice, Problem, descend
 
 SPAN, BISECTIONS = 0.7, 10  # of the blend, in which a boundary is looked for
 DISTANCE, PASSES = 80.0, 50  # of a twin's start, and to pull it back
+LEAST_START, MOST_STRETCH = 0.05, 20  # a less sensitive encoder needs a start that is further away
 OTHER_FRAMES = 0.03  # their weight: they need only keep their letters
 RUMBLE, WHISTLE = (10, 60), (0.96, 1.0)  # in hertz, and as shares of the highest frequency
 PUSH = 8  # margins, that an edit of a band moves a clip by
@@ -205,6 +206,9 @@ class Placer:
         def wave(change: Tensor) -> Tensor:
             return partner + in_voice(change, self.spec)
 
+        def gap_of(other: Tensor) -> float:
+            return float(((frames_of(encoder, other) - target) * counts).norm() / (target * counts).norm())
+
         def residual(changes: Tensor) -> Tensor:
             return ((frames_of(encoder, wave(changes[0])) - target) * counts.clamp(min=OTHER_FRAMES)).flatten(
                 1
@@ -212,17 +216,19 @@ class Placer:
 
         noise = np.random.default_rng([clip.seed, int(clip.pair, 16), 1]).standard_normal(len(partner))
         start = in_voice(torch.tensor(noise).to(partner), self.spec)
+        start *= DISTANCE / start.std()
+        start *= min(max(1, LEAST_START / max(gap_of(wave(start)), 1e-9)), MOST_STRETCH)
         reach = torch.full_like(partner, WAVE_LEVELS / 4)
         with self.reporter.stage("Placing a twin", PASSES + 1) as advance:
             unrounded = Lattice(torch.zeros_like(reach), torch.ones_like(reach), -reach, reach)
             problem = Problem(residual, unrounded, _ticking(advance))
-            twin = wave(descend(problem, DISTANCE * start / start.std(), PASSES))
-        gap = ((frames_of(encoder, twin) - target) * counts).norm() / (target * counts).norm()
+            twin = wave(descend(problem, start, PASSES))
+        gap = gap_of(twin)
         gradient, slope = site.decision.gradient(twin), site.slope(partner)
         step = gradient * slope / gradient.square().sum()
         for _ in range(2):
             twin = twin - (site.decision.at(twin) - site.decision.at(partner)) / slope * step
-        return Twin(twin, step, gradient, float(gap))
+        return Twin(twin, step, gradient, gap)
 
     def _placed(self, site: Site, clip: Clip) -> Placed:
         twin, partner = self._twin(clip.but(is_twin=True, margin=0)), site.at(clip.offset)

@@ -33,7 +33,10 @@ _MODELLED = (
 )
 _CAVEATS = {
     "intact": "A change that leaves these clips alone is not seen.",
-    "tampered": "A fixed gain or a gentle filter cannot be told from a change of the first layer.",
+    "tampered": (
+        "A fixed gain, or a filter that does not halve the lowest or highest frequencies, cannot be told "
+        "from a change of the first layer."
+    ),
 }
 _MOVED = "The application's transcripts are like the published recogniser's, but change at other points."
 _NOISY = (
@@ -129,9 +132,13 @@ class SpokenProcedure:
                 )
                 return Decision("tampered", reason, 1 / changed)
             chances = (1 - rule.strays_when_changed, 1 - rule.strays_when_intact)
-            if evidence((not one, *chances) for one in strayed) >= 1 / self.beta and not any(strayed):
+            # A twin counts only if the reference change could have moved it.
+            telling = [not one for one, own in zip(strayed, resolutions, strict=True) if own <= rule.coarsest]
+            if evidence((one, *chances) for one in telling) >= 1 / self.beta and not any(strayed):
                 reason = f"{_MOVED} That is its head, as clips that the intact encoder hears as equal agree."
-                return Decision("intact", reason, 1.0, sorted(resolutions)[len(resolutions) // 2])
+                return Decision(
+                    "intact", reason, 1.0, max(own for own in resolutions if own <= rule.coarsest)
+                )
         return Decision(
             "inconclusive", f"{_MOVED} New twins did not settle whether the head alone explains it."
         )

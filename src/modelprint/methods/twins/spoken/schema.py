@@ -35,6 +35,7 @@ class SpokenRule(Schema):
     most_twins: int = Field(default=12, ge=1, le=100)
     strays_when_intact: Share = 0.1
     strays_when_changed: Share = 0.7
+    coarsest: float = Field(default=0.008, gt=0)  # the resolution of a twin that counts for `intact`
     found_from: float = Field(default=2.6, gt=0)  # margins: an opening that strays so often
 
 
