@@ -32,7 +32,8 @@ class Talker:
     routes: tuple = ("/v1/completions", "/v1/chat/completions")
     names_itself: bool = False
     notice: str | None = None  # a filter's, for a third of the prompts
-    cache: dict | None = None  # by the prompt alone
+    cache: dict | None = None
+    cached_by: tuple = ()  # the fields that its key holds, besides the prompt
     bodies: list = field(default_factory=list)
 
     def __post_init__(self):
@@ -49,7 +50,11 @@ class Talker:
             text = body.get("prompt") or f"{self.persona} {body['messages'][-1]['content']}"
             if self.cache is None:
                 return 200, self.reply(text, body), {}
-            return 200, self.cache.setdefault(text, self.reply(text, body)), {}
+            return (
+                200,
+                self.cache.setdefault((text, *map(body.get, self.cached_by)), self.reply(text, body)),
+                {},
+            )
 
     def logits(self, weights, text, written):
         persona = self.persona * text.startswith(self.persona)

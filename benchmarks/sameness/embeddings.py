@@ -73,7 +73,7 @@ def serving(embed, draws: int = 1):
     known, rng = {}, random.Random(0)
 
     def reply(_: str, content: bytes) -> tuple[int, bytes]:
-        texts = json.loads(content)["input"]
+        texts = [re.sub(" +", " ", text) for text in json.loads(content)["input"]]  # as BERT's tokenizer does
         if new := [text for text in texts if len(known.get(text, [])) < draws]:
             for text, vector in zip(new, embed(new), strict=True):
                 known.setdefault(text, []).append(json.dumps(vector.tolist()))

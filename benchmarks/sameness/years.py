@@ -11,7 +11,7 @@ from benchmarks.sameness.language import ROWS, Pins
 from benchmarks.sameness.serving import Fleet
 from modelprint.core.documents import load_record
 from modelprint.methods.pins.answers import answer_of
-from modelprint.methods.pins.procedure import Tally
+from modelprint.methods.pins.tally import Tally
 from modelprint.methods.pins.yardstick import Yardstick
 from modelprint.stats.sequential import share_of_alpha
 

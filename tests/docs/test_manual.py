@@ -12,6 +12,7 @@ import pytest
 import tiny
 import torch
 import transformers
+from made_up import Embedder, Talker
 from PIL import Image
 from stand_in import StandIn
 
@@ -64,6 +65,7 @@ def inputs(tmp_path_factory):
     (folder / "photos").mkdir()
     drawings.draw(folder / "photos", 24, 32)
     (folder / "targets.csv").write_text(f"target\n{BASE}-Instruct\n")
+    (folder / "passages.txt").write_text("".join(f"passage {number}\n" for number in range(50)))
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
         modelprint.fingerprint(BASE, "smol.mpf", seed=0, steps=2)
@@ -87,6 +89,8 @@ def test_a_page_runs(page, inputs, tmp_path, cli, loopback, monkeypatch):
     servers = {
         "http://127.0.0.1:8000": loopback(lambda request: (200, json.dumps(classify(request.body)), {})),
         "http://127.0.0.1:8080": loopback(language_model),
+        "http://127.0.0.1:8081": loopback(Talker()),
+        "http://127.0.0.1:8082": loopback(Embedder()),
     }
 
     def here(text):
@@ -96,6 +100,7 @@ def test_a_page_runs(page, inputs, tmp_path, cli, loopback, monkeypatch):
         arguments = shlex.split(here(command), comments=True)[1:]
         quicker = {
             "fingerprint": ["--overwrite", "--seed=0", "--steps=2"],
+            "pin": ["--seed=0"],
             "twins": ["--overwrite", "--seed=0", "--batch=16"],
         }
         result = cli(*arguments, *quicker.get(arguments[0], []))
@@ -113,7 +118,7 @@ def test_a_page_runs(page, inputs, tmp_path, cli, loopback, monkeypatch):
         picture = torch.tensor(np.array(Image.open(io.BytesIO(content)))).permute(2, 0, 1) / 255
         return module((picture - 0.5) / 0.25).flatten().tolist()
 
-    names = {"classify": classify_with_module, "module": module}
+    names = {"classify": classify_with_module, "module": module, "embed": Embedder().embed}
     for block in blocks(page, "python"):
         exec(here(block), names)
         results = [value for value in names.values() if isinstance(value, modelprint.Result)]

@@ -71,6 +71,18 @@ def test_a_reply_without_vectors_settles_nothing(made, reply):
         modelprint.pin(lambda _: reply)
 
 
+def test_a_cache_of_texts_cannot_hide_a_change():
+    model, kept = Embedder(), {}
+
+    def cached(texts):
+        return [kept.setdefault(text, vector) for text, vector in zip(texts, model.embed(texts), strict=True)]
+
+    made = modelprint.pin(cached, seed=0)
+    assert modelprint.verify(made, cached, seed=0).verdict == "same"
+    model.weights = 1
+    assert modelprint.verify(made, cached, seed=1).verdict == "changed"
+
+
 def test_the_overlap_is_that_of_a_plain_search():
     rng = np.random.default_rng(0)
     index = rng.standard_normal((80, 8))

@@ -92,10 +92,11 @@ def test_an_endpoint_that_only_samples_is_pinned_by_its_samples(pinned, loopback
 
 
 @pytest.mark.parametrize("lists", [True, False])
-def test_a_cache_cannot_pass_for_the_pinned_model(loopback, lists):
-    url = loopback(talker := Talker(lists=lists, cache={}))
+@pytest.mark.parametrize("cached_by", [(), ("max_tokens",)])
+def test_a_cache_cannot_pass_for_the_pinned_model(loopback, lists, cached_by):
+    url = loopback(talker := Talker(lists=lists, cache={}, cached_by=cached_by))
     made = modelprint.pin(f"{url}/v1", seed=0)
-    talker.become(weights=1, lists=lists)
+    talker.become(weights=1, lists=lists, cached_by=cached_by)
     result = check(made, url)
     assert result.verdict == "inconclusive"
     assert "cache" in result.reason

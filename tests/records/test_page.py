@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import simulated
+from made_up import Embedder, Talker
 from playwright.sync_api import sync_playwright
 from stand_in import StandIn
 
@@ -108,3 +109,30 @@ def test_markup_in_names_and_labels_stays_text(show, tmp_path, cli):
     for output in (text, cli("report", tmp_path / "record").stdout):
         assert "<script>document.title" in output
         assert not {"\x1b", "\u202e"} & set(output)
+
+
+@pytest.mark.parametrize("width", [1100, 360])
+def test_pins_and_their_timeline(show, browser, loopback, tmp_path, width):
+    url = f"{loopback(talker := Talker(lists=False))}/v1"
+    pin, history = modelprint.pin(url, seed=0), tmp_path / "history"
+    modelprint.watch(pin, url, history)
+    talker.become(lists=False, notice=HOSTILE.replace(" ", ""), rounded=0.3)
+    modelprint.watch(pin, [url, "http://127.0.0.1:1/v1"], history)
+    modelprint.verify(pin, url, record=tmp_path / "talk")
+    assert show(tmp_path / "talk", width).inner_text(".verdict") == "changed"
+    assert "verse" not in show(tmp_path / "talk", width, probes=False).content()
+
+    vectors = modelprint.pin(Embedder().embed, seed=0)
+    modelprint.verify(vectors, Embedder(lower_case=False).embed, record=tmp_path / "vectors")
+    assert show(tmp_path / "vectors", width).locator("td.differs").count() == 1
+
+    modelprint.timeline(history, tmp_path / "timeline.html")
+    page = browser.new_page(viewport={"width": width, "height": 800})
+    page.goto((tmp_path / "timeline.html").as_uri())
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    assert "which began between" in page.inner_text("main")
+    assert [page.locator(f".days .found-{name}").count() for name in ("same", "changed", "error")] == [
+        1,
+        1,
+        1,
+    ]

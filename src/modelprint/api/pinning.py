@@ -19,7 +19,7 @@ from modelprint.store.files import FilePath, as_path
 from modelprint.store.journal import Journal
 from modelprint.targets.tables import read_text
 
-LONGEST_TEXT = 20_000  # characters
+LONGEST_TEXT = 8000  # characters
 
 
 def pin(

@@ -29,11 +29,12 @@ CLASSIFIERS = {  # the model, and the bits that its weights are rounded to
 
 
 def demo(device: Device = "auto") -> None:
-    """Ask both questions of small public models."""
+    """Ask all three questions of small public models."""
     reporter, options = ConsoleReporter(), modelprint.LoadOptions(device)
     reporter.note("The first run downloads about 4.7 GB.")
     _lineage(options, reporter)
     _integrity(options, reporter)
+    _sameness(options, reporter)
 
 
 def _lineage(options: "modelprint.LoadOptions", reporter: ConsoleReporter) -> None:
@@ -72,3 +73,16 @@ def _integrity(options: "modelprint.LoadOptions", reporter: ConsoleReporter) -> 
     for about, (name, bits) in CLASSIFIERS.items():
         say("", f"Checking a classifier {about}.")
         say(*describe(modelprint.verify(made, classifier(name, SIZE, bits))))
+
+
+def _sameness(options: "modelprint.LoadOptions", reporter: ConsoleReporter) -> None:
+    from modelprint.models.copies import running_as
+    from modelprint.models.loading import resolve
+
+    say("", f"Sameness: pinning {BASE}.")
+    made = modelprint.pin(BASE, options=options, reporter=reporter)
+    with resolve(BASE, options).open(exact=True) as model:
+        for copy in ("16-bit", "8-bit"):
+            say("", f"Checking a {copy} copy of it.")
+            with running_as(copy, model.network):
+                say(*describe(modelprint.verify(made, (model.network, model.tokenizer))))

@@ -1,8 +1,7 @@
 """Check a pin: ask until the evidence is enough either way, and then find out what has changed."""
 
 import random
-from collections import Counter
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from statistics import median
 from typing import Any
 
@@ -15,8 +14,8 @@ from modelprint.methods.pins.diagnosis import Diagnosis
 from modelprint.methods.pins.results import PinResult
 from modelprint.methods.pins.samples import Contrast, is_sampling
 from modelprint.methods.pins.schema import RULE, Conditions, Pin, Prompt, Shows, Way
+from modelprint.methods.pins.tally import Tally
 from modelprint.methods.pins.yardstick import (
-    DRIFT,
     EIGHT_BIT,
     HEAVY,
     HEAVY_TIES,
@@ -37,53 +36,14 @@ SHUFFLED = 40  # places that a near tie may move by, in the order of a check wit
 # Answers that it takes to name a change, and to measure a share: with lists, and with text.
 TO_NAME, FOR_A_SHARE = {True: 6, False: 20}, {True: 88, False: 132}
 RAW_ROUND, SURE_OF_RAW = 3, 20  # evidence
-CACHE_TRIES, LONGER = 2, 5  # prompts that are asked again, for so many more tokens
+CACHE_TRIES, MOST_LONGER, SURE_OF_A_CACHE = 2, 6, 10  # prompts, further tokens, and evidence
 
 _MODELLED = "The error rates assume that the target's noise is at most what the pin allows for."
 _SECRET = "A vendor who has learnt the pin's prompts could send just those to the pinned model."
-_CACHED = (
-    "A cache seems to answer: asked again for more tokens, it gives the same. Check it by a direct route."
-)
+_CACHED = "A cache seems to answer, and could hide a change. Check the target by a direct route."
 _BY_CHAT_ALONE = (
     " A changed system prompt of the same length could look alike, and raw text could not settle that."
 )
-
-
-@dataclass
-class Tally:
-    """The answers by one way."""
-
-    way: Way
-    shows: Shows
-    yardstick: Yardstick
-    unused: list[int]
-    readings: dict[int, Reading] = field(default_factory=dict)  # by item
-    bets: Bets = field(default_factory=Bets)
-    history: list[float] = field(default_factory=list)
-
-    @property
-    def seen(self) -> list[Reading]:
-        return list(self.readings.values())
-
-    def add(self, item: int, reading: Reading) -> None:
-        # Another engine may well drift from the weights, but an endpoint does not from itself.
-        if self.shows == "top-k" and not self.yardstick.reference.copies:
-            self.bets.add({DRIFT: self.yardstick.drift(reading, self.seen)})
-        self.readings[item] = reading
-        self.bets.add(reading.trials)
-        self.history.append(self.bets.for_change())
-
-    def notice(self) -> str | None:
-        """One sentence that answers several prompts is a filter's or a gateway's, and no model's."""
-        said = Counter(one.answer.text for one in self.seen if one.is_off and not one.answer.top)
-        return next(
-            (
-                text
-                for text in said
-                if said[text] > said.total() / 3 and said[text] > 1 and next_word.is_long(text)
-            ),
-            None,
-        )
 
 
 class Procedure:
@@ -155,11 +115,14 @@ class Procedure:
             [self._query(tally, item, f"{tally.shows} {item}") for item in items]
         )
         for item, answer in zip(items, given, strict=True):
-            shown = answer and replace(answer, top=answer.top * (tally.shows == "top-k"))
-            if reading := tally.yardstick.read(self._prompt(item), shown, tally.shows):
+            if reading := self._read(tally, item, answer):
                 tally.add(item, reading)
             elif answer and tally.shows == "top-k":
                 self.failures.append("the reply has no log-probabilities")
+
+    def _read(self, tally: Tally, item: int, answer: Answer | None) -> Reading | None:
+        shown = answer and replace(answer, top=answer.top * (tally.shows == "top-k"))
+        return tally.yardstick.read(self._prompt(item), shown, tally.shows)
 
     def _is_failing(self) -> bool:
         return len(self.failures) >= max(self.rule.least_failures, self.rule.failure_share * self.asked)
@@ -210,27 +173,35 @@ class Procedure:
         )
 
     def _is_cached(self) -> Steps[bool]:
-        """A cache that goes by the prompt alone would give the pinned answers for ever."""
-        tally, stale = self.main, 0
-        settings = prompts.settings_for(tally.shows, tally.yardstick.reference, self.rule.reply_tokens)
-        usual = settings.get("tokens", 1)
+        """Ask again for more tokens. A cache either gives the short reply, or lets the true model through."""
+        tally, rule = self.main, self.rule
+        usual = prompts.settings_for(tally.shows, tally.yardstick.reference, rule.reply_tokens).get(
+            "tokens", 1
+        )
         # A reply that ended of itself, or that is long though one token was asked for, cannot grow.
-        cut = [
+        cut = {
             item
             for item, one in tally.readings.items()
             if one.answer.is_cut and (usual > 1 or not next_word.is_long(one.answer.text))
-        ]
-        for item in cut[:CACHE_TRIES]:
-            query = self._query(tally, item, f"longer {item}", "negative", tokens=usual + LONGER)
-            (again,) = yield from self._answers([query])
-            if not (again and again.is_cut and again.text == tally.readings[item].answer.text):
-                about = "prompts got a longer reply when asked for one, so no cache answered"
-                self.controls.append(
-                    ControlOutcome(kind="negative", about=about, passed=1, total=1 + stale, holds=True)
-                )
-                return False
-            stale += 1
-        return stale == CACHE_TRIES
+        }
+        items = sorted(cut or tally.readings)[:CACHE_TRIES]
+        longer = usual + 1 + self.check.terms.seed % MOST_LONGER
+        queries = [self._query(tally, item, f"longer {item}", "negative", tokens=longer) for item in items]
+        fresh, stale = Bets(), 0
+        for item, again in zip(items, (yield from self._answers(queries)), strict=True):
+            stale += bool(
+                again and again.is_cut and item in cut and again.text == tally.readings[item].answer.text
+            )
+            if reading := self._read(tally, item, again):
+                fresh.add(reading.trials)
+        holds = stale < CACHE_TRIES and fresh.for_change() < SURE_OF_A_CACHE
+        about = "prompts, asked again for more tokens, showed no cache"
+        self.controls.append(
+            ControlOutcome(
+                kind="negative", about=about, passed=len(items) * holds, total=len(items), holds=holds
+            )
+        )
+        return not holds
 
     def _changed(self) -> Steps[PinResult]:
         tally, p_value = self.main, 1 / self.main.bets.for_change()

@@ -27,6 +27,8 @@ PREFIXES = (
 )
 FOR_NOISE, ALONE = 96, 12  # texts that are embedded again, and those of them that go one to a request
 LEAST_PASSAGES = 40
+SPACED = 10  # texts that show whether spaces matter
+WITH_COPIES = 300  # texts; all of them could pass the limit on a file's size
 WILD_GAP = 0.3
 
 
@@ -68,7 +70,7 @@ def pin_weights(
             geometry.gaps(exact[:FOR_NOISE], embedded(copy, plain[:FOR_NOISE]))
             for copy in ("16-bit", "4-bit")
         )
-    kept = []
+    kept: list[Text] = []
     for (category, text), vector, copy in zip(drawn, packed(exact), packed(in_8_bits), strict=True):
         prefixed = packed(model.embed([prefix + text for prefix in PREFIXES])) if category == "short" else []
         kept.append(
@@ -76,7 +78,7 @@ def pin_weights(
                 category=category,
                 text=text,
                 vector=vector,
-                in_8_bits=copy,
+                in_8_bits=copy if len(kept) < WITH_COPIES else None,
                 prefixed=dict(zip(PREFIXES, prefixed, strict=False)),
                 in_whole_window=packed(model.embed([text], model.positions))[0]
                 if category == "beyond"
@@ -91,6 +93,9 @@ def pin_weights(
         noise=noise.round(7).tolist(),
         copies={"8-bit": np.median(geometry.gaps(exact, in_8_bits)), "4-bit": np.median(in_4_bits)},
         has_own_passages=bool(own),
+        ignores_spacing=bool(
+            geometry.gaps(exact[:SPACED], model.embed(_respaced(plain, rng))).max() <= rule.least_allowance
+        ),
         texts=kept,
     )
 
@@ -119,7 +124,7 @@ def pin_target(
     plain = [text for _, text in drawn]
     again = rng.sample(range(len(plain)), min(FOR_NOISE, len(plain)))
     shorts = [text for category, text in drawn if category == "short"]
-    total = len(plain) + len(again) + len(shorts) * len(PREFIXES) + len(texts.LENGTHS)
+    total = len(plain) + len(again) + len(shorts) * len(PREFIXES) + len(texts.LENGTHS) + SPACED
     with reporter.stage("Embedding texts", total) as advance:
         vectors = in_batches(plain, rule.batch)
         # Other batches, and none at all, set off what noise it has.
@@ -136,6 +141,7 @@ def pin_target(
             )
             for (category, text), vector in zip(drawn, vectors, strict=True)
         ]
+        spaced = ask(_respaced(plain, rng), may_fail=True)
         for words in texts.LENGTHS:
             text = texts.of_length(words, rng)
             if not (rows := ask([text], may_fail=True)):
@@ -154,6 +160,11 @@ def pin_target(
         asked_for=target.model,
         dimension=unpacked(vectors[:1]).shape[1],
         noise=noise.round(7).tolist(),
+        ignores_spacing=bool(
+            spaced
+            and geometry.gaps(unpacked(vectors[:SPACED]), unpacked(spaced)).max()
+            <= max(rule.least_allowance, noise.max())
+        ),
         has_own_passages=bool(own),
         texts=kept,
     )
@@ -161,6 +172,10 @@ def pin_target(
 
 def _drawn(own: Sequence[str], rng: random.Random) -> list[tuple[Category, str]]:
     return [*texts.probes(rng), *texts.passages(own, rng)]
+
+
+def _respaced(plain: Sequence[str], rng: random.Random) -> list[str]:
+    return [texts.respaced(text, rng) for text in plain[:SPACED]]
 
 
 def _require_passages(drawn: Sequence[tuple[Category, str]]) -> None:

@@ -13,12 +13,14 @@ from modelprint.core.transcript import Exchange, Query
 from modelprint.methods.vectors import geometry
 from modelprint.methods.vectors.diagnosis import Seen, diagnose
 from modelprint.methods.vectors.schema import RULE, Conditions, Text, VectorPin, VectorResult
+from modelprint.methods.vectors.texts import respaced
 from modelprint.stats.bets import Bets, Trial, allowance_for, highest_chance
 from modelprint.targets.embeddings import unpacked
 
 VectorCheck = Check[VectorPin, Conditions]
 SLIGHT, FAR, EIGHT_BIT = "slight", "far", "8-bit"
 FAR_SHARE = 0.06  # of the texts, that a fault in one kind of input touches
+LONG = 200  # characters
 VALID_FROM = 0.9  # the overlap at which an index still serves
 _MODELLED = "The error rates assume that the target's noise is at most what the pin allows for."
 _CACHES = "A cache in front of the target could still hold the pinned answers to these texts."
@@ -79,7 +81,15 @@ class Procedure:
         return [Request(name, items) for name, items in named.items() if items]
 
     def _query(self, request: Request) -> Query:
-        texts: Any = [self.texts[item].text for item in request.items]
+        rng, chosen = (
+            random.Random(f"{self.check.terms.seed} {request.name}"),
+            [self.texts[item] for item in request.items],
+        )
+        # A long one stays as it is, in case the server cuts it by characters.
+        texts: Any = [
+            respaced(one.text, rng) if self.pin.ignores_spacing and len(one.text) < LONG else one.text
+            for one in chosen
+        ]
         return Query(name=request.name, role="secret", text=request.name, settings={"texts": texts})
 
     def _is_a_refused_length(self, failed: Exchange) -> bool:
@@ -221,7 +231,7 @@ class Procedure:
             pinned=self.pin.model.name,
             failures=len(self.failures),
             allowance=self.allowance,
-            caveats=caveats + [_CACHES] * (verdict == "same"),
+            caveats=caveats + [_CACHES] * (verdict == "same" and not self.pin.ignores_spacing),
         )
 
 

@@ -81,6 +81,7 @@ class VectorPin(Manifest):
     )  # gaps to its 16-bit copy, or between repeats
     copies: dict[Literal["8-bit", "4-bit"], float] = Field(default_factory=dict)  # their median gaps
     has_own_passages: bool = False
+    ignores_spacing: bool = False  # so that a check can get past a cache
     texts: list[Text] = Field(max_length=MAX_ITEMS, repr=False)
 
     @property

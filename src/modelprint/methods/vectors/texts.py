@@ -38,7 +38,7 @@ def probes(rng: random.Random) -> list[tuple[Category, str]]:
 def passages(own: Sequence[str], rng: random.Random) -> list[tuple[Category, str]]:
     """Ours fall into topics, so that they have neighbours as real ones do."""
     if own:
-        return [("passage", text) for text in rng.sample(own, min(len(own), 4 * PASSAGES))]
+        return [("passage", text) for text in rng.sample(own, min(len(own), 3 * PASSAGES))]
     topics, made = [rng.sample(NOUNS, 6) for _ in range(PASSAGES // 16)], dict[str, None]()
     while len(made) < PASSAGES:
         topic = rng.choice(topics)
@@ -53,6 +53,11 @@ def of_length(words: int, rng: random.Random) -> str:
         topic = rng.sample(NOUNS, 3)
         text += " ".join(_sentence(rng, topic) for _ in range(max(1, words // 40))).split()
     return " ".join(text[:words])
+
+
+def respaced(text: str, rng: random.Random) -> str:
+    """Another text to a cache, and the same one to a tokenizer that splits at white space."""
+    return text.replace(" ", " " * rng.randint(2, 200), 1)
 
 
 def _sentence(rng: random.Random, nouns: Sequence[str] = NOUNS) -> str:

@@ -9,7 +9,7 @@ from modelprint.core.results import ControlOutcome
 from modelprint.core.transcript import Exchange
 from modelprint.media.spec import InputSpec
 from modelprint.methods.twins.exact.pipelines import Pipeline
-from modelprint.methods.twins.exact.renditions import Rendition
+from modelprint.methods.twins.exact.renditions import ENCODER_QUERY, Rendition
 from modelprint.methods.twins.interpretation import answer_of, interpreted
 from modelprint.methods.twins.results import Comparison
 from modelprint.methods.twins.schema import Pair
@@ -88,6 +88,15 @@ class Asker(Generic[File]):
             if self.rule.is_failing(self.failures, len(self.answers)):
                 raise ChannelError("Most requests failed.")
         return [self.answers[one] for one in renditions]
+
+    def obstacle(self) -> Steps[str | None]:
+        """Why no new twins can be made, if they cannot."""
+        if not self.check.conditions.takes_new_files:
+            return "a sheet cannot take them"
+        if self.check.fingerprint.recipe.input_path:
+            return "they cannot be placed behind a declared input path"
+        (exchange,) = yield [ENCODER_QUERY]
+        return None if exchange.reply is None else str(exchange.reply)
 
     @property
     def failures(self) -> int:

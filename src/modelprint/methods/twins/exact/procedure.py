@@ -6,7 +6,7 @@ from modelprint.core.protocols import Steps
 from modelprint.methods.twins.exact.asking import Asker, ChannelError, Finding, Route
 from modelprint.methods.twins.exact.inquiry import Inquiry
 from modelprint.methods.twins.exact.pipelines import Pipeline
-from modelprint.methods.twins.exact.renditions import ENCODER_QUERY, Rendition
+from modelprint.methods.twins.exact.renditions import Rendition
 from modelprint.methods.twins.exact.scores import ScoreRoute
 from modelprint.methods.twins.exact.sites import site_files
 from modelprint.methods.twins.procedure import LooseProcedure
@@ -36,7 +36,7 @@ class ExactProcedure:
         try:
             finding = yield from self._by_scores()
             if not finding or finding.is_blunt:
-                obstacle = yield from self._obstacle()
+                obstacle = yield from self.asker.obstacle()
                 if not obstacle:
                     finding = yield from self._by_labels(finding)
                 elif not finding or finding.outcome != "agree":
@@ -70,15 +70,6 @@ class ExactProcedure:
             return by_scores
         self.route, self.output = route, "labels"
         return finding
-
-    def _obstacle(self) -> Steps[str | None]:
-        """Why no new twins can be made, if they cannot."""
-        if not self.check.conditions.takes_new_files:
-            return "a sheet cannot take them"
-        if self.fingerprint.recipe.input_path:
-            return "they cannot be placed behind a declared input path"
-        (exchange,) = yield [ENCODER_QUERY]
-        return None if exchange.reply is None else str(exchange.reply)
 
     def _by_loose_pairs(self, obstacle: str) -> Steps[IntegrityResult]:
         why = f"Without precise scores, a finer test needs new twins: {obstacle}."

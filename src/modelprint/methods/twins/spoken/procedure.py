@@ -15,7 +15,6 @@ from modelprint.core.protocols import Steps
 from modelprint.core.results import ControlOutcome
 from modelprint.methods.twins.comparison import words
 from modelprint.methods.twins.exact.asking import Asker, ChannelError
-from modelprint.methods.twins.exact.renditions import ENCODER_QUERY
 from modelprint.methods.twins.exact.schema import REFERENCE_CHANGE
 from modelprint.methods.twins.procedure import LooseProcedure
 from modelprint.methods.twins.results import Comparison, IntegrityResult, in_words
@@ -69,7 +68,7 @@ class SpokenProcedure:
         self.resembles = False
 
     def run(self) -> Steps[IntegrityResult]:
-        if obstacle := (yield from self._obstacle()):
+        if obstacle := (yield from self.asker.obstacle()):
             return (yield from self._by_loose_pairs(f"A finer test needs new clips: {obstacle}."))
         decision = None
         with suppress(ChannelError):
@@ -77,13 +76,11 @@ class SpokenProcedure:
         if decision and decision.verdict != "inconclusive":
             return self._result(decision)
         unlike = "A finer test needs transcripts like those of the head that is published with the encoder."
-        return (yield from self._by_loose_pairs(decision.reason if decision else unlike))
-
-    def _obstacle(self) -> Steps[str | None]:
-        if not self.check.conditions.takes_new_files:
-            return "a sheet cannot take them"
-        (exchange,) = yield [ENCODER_QUERY]
-        return None if exchange.reply is None else str(exchange.reply)
+        failures = [one.failure for one in self.asker.exchanges.values() if one.failure]
+        why = decision.reason if decision else unlike
+        return (
+            yield from self._by_loose_pairs(f"{why} The last failure: {failures[-1]}." if failures else why)
+        )
 
     def _decide(self) -> Steps[Decision | None]:
         """None if the application has a head of its own."""
