@@ -27,6 +27,7 @@ TABLES = {
     "speech": ("integrity.speech", "Verdicts on speech recognisers, from their transcripts"),
     "picture": ("integrity.picture", "Some twins, with their PSNR"),
     "pins": ("sameness.language", "Verdicts of pins, and the changes that they name"),
+    "ollama": ("sameness.ollama", "Pins against a real Ollama"),
     "embeddings": ("sameness.embeddings", "Pins of embedding models, and the overlap that they predict"),
     "years": ("sameness.years", "False alarms in simulated years of daily checks"),
     "pin-peers": ("sameness.peers", "Pins beside Model Equality Testing, log-probability tracking and B3IT"),

@@ -5,6 +5,7 @@ import sqlite3
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 
 import pytest
 from made_up import Talker
@@ -12,7 +13,8 @@ from stand_in import StandIn
 
 import modelprint
 from modelprint.cli import watch
-from modelprint.store.history import History
+from modelprint.core.periods import Series
+from modelprint.store.history import Entry, History
 
 
 @pytest.fixture
@@ -35,6 +37,26 @@ def test_a_history_says_when_a_change_began(pin, loopback, cli, tmp_path):
     assert "became changed: 4-bit between" in report.stdout
     assert history.stat().st_mode & 0o777 == 0o600
     assert not any(prompt.text.encode() in history.read_bytes() for prompt in modelprint.load(pin).prompts)
+
+
+def test_a_period_outlasts_a_doubt_and_one_other_name():
+    found = ["same", "inconclusive", "same", "8-bit", "4-bit", "8-bit", "mixed", "mixed", "same"]
+    entries = [
+        Entry(
+            digest="0",
+            target="url",
+            number=day,
+            subject="model",
+            started=datetime(2027, 1, day),
+            result={"verdict": name if name in ("same", "inconclusive") else "changed", "change": name},
+        )
+        for day, name in enumerate(found, 1)
+    ]
+    periods = [
+        (one.finding[1], one.after and one.after.day, one.entries[0].number)
+        for one in Series(entries).periods
+    ]
+    assert periods == [(None, None, 1), ("8-bit", 3, 4), ("mixed", 6, 7), (None, 8, 9)]
 
 
 def test_a_list_keeps_each_targets_failure_and_hides_its_key(pin, loopback, cli, tmp_path):

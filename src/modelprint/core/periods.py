@@ -43,10 +43,13 @@ class Series:
 
     @property
     def periods(self) -> list[Period]:
-        """A check that settled nothing neither ends one nor begins one."""
+        """Unsettled checks have no say. One change replaces another once it is named twice in a row."""
         found: list[Period] = []
-        for entry in (one for one in self.entries if exit_code([one]) in (0, 1)):
-            if not found or found[-1].finding != _finding(entry):
+        settled = [one for one in self.entries if exit_code([one]) in (0, 1)]
+        for entry, following in zip(settled, [*settled[1:], None], strict=False):
+            held = found[-1].finding if found else (None, None)
+            is_confirmed = following is not None and _finding(following) == _finding(entry)
+            if held[0] != entry.verdict or (held != _finding(entry) and is_confirmed):
                 found.append(Period(found[-1].entries[-1].started if found else None))
             found[-1].entries.append(entry)
         return found

@@ -5,7 +5,7 @@ from typing import Literal
 from modelprint.core.results import Result, Rows
 from modelprint.store.schema import Schema
 
-HEADLINES = {"same": "This is still the pinned model", "changed": "This is no longer the pinned model"}
+HEADLINES = {"same": "This is still the pinned model", "changed": "The answers are no longer the pinned ones"}
 
 
 class Estimate(Schema):
