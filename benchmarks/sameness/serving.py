@@ -25,7 +25,7 @@ TEMPLATE = (
     "{% for turn in messages %}<|im_start|>{{ turn.role }}\n{{ turn.content }}<|im_end|>\n{% endfor %}"
     "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 )
-RESTARTED = ("-t", "2", "-np", "1", "-ub", "7", "-fa", "off")
+RESTARTED = ("-t", "2", "--poll", "0", "-np", "1", "-ub", "7", "-fa", "off")
 
 
 @dataclass(frozen=True)

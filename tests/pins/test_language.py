@@ -49,10 +49,10 @@ def test_each_change_is_named(pinned, loopback, tmp_path, lists, fields, change,
     assert modelprint.report(tmp_path / "record") == result
 
 
-def test_a_fine_tune_below_the_allowance_is_found_by_its_direction(pinned, loopback):
-    result = check(pinned(), loopback(Talker(tuned=0.008)))
-    assert (result.verdict, result.change) == ("changed", "fine-tune")
-    assert result.gap.value < result.allowance
+def test_a_shift_in_one_direction_is_a_fine_tune_only_past_the_allowance(pinned, loopback):
+    """Other kernels also move every answer alike, by a little."""
+    assert check(pinned(), loopback(Talker(tuned=0.005))).verdict == "same"
+    assert check(pinned(), loopback(Talker(tuned=0.05))).change == "fine-tune"
 
 
 def test_without_raw_text_a_changed_template_is_not_called_changed_weights(pinned, loopback):

@@ -65,7 +65,7 @@ def diagnose(readings: Sequence[Reading], yardstick: Yardstick) -> Diagnosis:
     return Diagnosis(change, _WORDS[change] + " A fine-tune could look alike." * (not can_tell), gap)
 
 
-def is_mixed(readings: Sequence[Reading]) -> bool:
+def is_mixed(readings: Sequence[Reading], *, perhaps: bool = False) -> bool:
     """Noise of one size leaves few answers untouched while it makes others wild."""
     wild = sum(one.is_wild for one in readings)
     quiet = sum(not one.trials[SLIGHT].happened for one in readings)
@@ -73,7 +73,7 @@ def is_mixed(readings: Sequence[Reading]) -> bool:
     if readings[0].answer.top:
         return wild >= 1 and quiet >= 2 and sum(one.is_off for one in readings) - wild <= quiet / 4
     noise = sum(one.trials[SLIGHT].null for one in readings) / 5
-    return wild >= 2 and quiet >= len(readings) / 2 and between - noise <= 0.8 * wild
+    return wild >= 2 and quiet >= len(readings) / 2 and between - noise <= (0.8 if perhaps else 0.45) * wild
 
 
 def token_offsets(readings: Sequence[Reading]) -> set[int]:

@@ -209,7 +209,9 @@ class Procedure:
             reason = "The samples are too often tokens that the pinned model finds unlikely."
             return self._result("changed", reason, p_value, change="unclear")
         while tally.unused and not self._is_failing():
-            wanted = (FOR_A_SHARE if diagnosis.is_mixed(tally.seen) else TO_NAME)[self.has_lists]
+            wanted = (FOR_A_SHARE if diagnosis.is_mixed(tally.seen, perhaps=True) else TO_NAME)[
+                self.has_lists
+            ]
             if len(tally.readings) >= wanted:
                 break
             yield from self._ask(tally, min(2 * ROUND, wanted - len(tally.readings)))

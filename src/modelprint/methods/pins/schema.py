@@ -69,10 +69,6 @@ class PinRule(Rule):
     wild_from: float = Field(default=4.0, gt=1)
     least_wild: float = Field(default=0.2, gt=0)
     wild_chance: Share = 3e-4
-    least_drift: float = Field(default=0.002, gt=0)
-    drift_tokens: int = Field(default=6, ge=3)
-    drift_cosine: Share = 0.7
-    drift_chance: Share = 0.1
 
     # With the likeliest token alone.
     tie_freedom: float = Field(default=8.0, gt=2)  # of the t distribution of an honest margin's error

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from modelprint.methods.pins.schema import Shows, Way
-from modelprint.methods.pins.yardstick import DRIFT, Reading, Yardstick
+from modelprint.methods.pins.yardstick import Reading, Yardstick
 from modelprint.stats.bets import Bets
 from modelprint.targets import next_word
 
@@ -24,9 +24,6 @@ class Tally:
         return list(self.readings.values())
 
     def add(self, item: int, reading: Reading) -> None:
-        # Another engine may well drift from the weights, but an endpoint does not from itself.
-        if self.shows == "top-k" and not self.yardstick.reference.copies:
-            self.bets.add({DRIFT: self.yardstick.drift(reading, self.seen)})
         self.readings[item] = reading
         self.bets.add(reading.trials)
         self.history.append(self.bets.for_change())

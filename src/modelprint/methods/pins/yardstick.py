@@ -1,10 +1,8 @@
 """Read one answer against the pin: which telling events happened, and how likely each is without a change."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from statistics import fmean
 
 import numpy as np
 from scipy.special import ndtr, stdtr
@@ -15,8 +13,8 @@ from modelprint.methods.pins.schema import PinRule, Prompt, Reference, Shows
 from modelprint.stats.bets import Trial, allowance_for, highest_chance
 
 # The changes that are bet on: a slight one and a heavy one to every answer, a share of answers from
-# another model, the pin's own 8-bit copy, and a drift of all answers in one direction.
-SLIGHT, HEAVY, MIXED, EIGHT_BIT, DRIFT = "slight", "heavy", "mixed", "8-bit", "drift"
+# another model, and the pin's own 8-bit copy.
+SLIGHT, HEAVY, MIXED, EIGHT_BIT = "slight", "heavy", "mixed", "8-bit"
 SLIGHT_TIES, HEAVY_TIES = 3, 9  # the noise that is bet on, in times a margin's honest error
 WILD_MARGIN = 8  # likewise: no noise that we allow for lifts a token from so far behind
 # The share of another model's answers that are wild: as a list, as one token, and as a longer reply.
@@ -84,19 +82,6 @@ class Yardstick:
         if not first or any(not one or one.startswith(first) for one in near):
             return []
         return [top[0][1] - value for _, value in top[1:]]
-
-    def drift(self, reading: Reading, before: Sequence[Reading]) -> Trial:
-        """A light fine-tune moves the same tokens the same way after every prompt, as no noise does."""
-        rule, earlier = self.rule, [one.moves for one in before]
-        usual = {
-            token: fmean(own)
-            for token in reading.moves
-            if (own := [one[token] for one in earlier if token in one])
-        }
-        cosine = answers.alignment(reading.moves, usual, rule.drift_tokens)
-        least = allowance_for(self.reference.noise, rule.allowance_quantile, 1, rule.least_drift)
-        has_drifted = cosine is not None and cosine > rule.drift_cosine and reading.gap > least
-        return Trial(has_drifted, rule.drift_chance, 0 if cosine is None else 0.7)
 
     def _of_a_list(self, prompt: Prompt, answer: Answer) -> Reading:
         rule, found = self.rule, answers.differences(prompt.top, answer.top, self.rule.compared)
