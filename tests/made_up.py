@@ -24,6 +24,7 @@ class Talker:
     weights: int = 0
     rounded: float = 0  # a fixed error for each prompt, as quantisation makes
     tuned: float = 0  # one shift for every prompt
+    habit: float = 0  # how much it favours the same tokens after every prompt, as a chat model does
     noise: float = 0.002  # a new error for each request
     persona: str = "Be kind."
     diverted: float = 0
@@ -61,6 +62,7 @@ class Talker:
         seed = (text.removeprefix(persona), written)
         logits = 1.5 * normal(weights, *seed) + 0.25 * bool(persona) * normal(persona, *seed)
         logits += self.rounded * normal("rounded", *seed) + self.tuned * normal("tuned")
+        logits += self.habit * normal("habit")
         return logits + self.noise * self.rng.standard_normal(len(TOKENS))
 
     def reply(self, text, body):

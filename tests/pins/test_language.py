@@ -1,6 +1,7 @@
 """Pins of a URL, against made-up models whose changes are known."""
 
 import json
+from itertools import count
 
 import pytest
 from made_up import Talker
@@ -51,8 +52,15 @@ def test_each_change_is_named(pinned, loopback, tmp_path, lists, fields, change,
 
 def test_a_shift_in_one_direction_is_a_fine_tune_only_past_the_allowance(pinned, loopback):
     """Other kernels also move every answer alike, by a little."""
-    assert check(pinned(), loopback(Talker(tuned=0.005))).verdict == "same"
-    assert check(pinned(), loopback(Talker(tuned=0.05))).change == "fine-tune"
+    assert check(pinned(habit=4), loopback(Talker(habit=4, tuned=0.005))).verdict == "same"
+    assert check(pinned(habit=4), loopback(Talker(habit=4, tuned=0.05))).change == "fine-tune"
+
+
+def test_a_mix_with_a_close_relative_is_not_the_same(pinned, loopback):
+    """Its replies part late, as noise does."""
+    honest, relative, turns = Talker(lists=False), Talker(lists=False, rounded=0.15), count()
+    url = loopback(lambda request: (relative if next(turns) % 9 == 8 else honest)(request))
+    assert check(pinned(lists=False), url).verdict != "same"
 
 
 def test_without_raw_text_a_changed_template_is_not_called_changed_weights(pinned, loopback):

@@ -64,7 +64,7 @@ class Procedure:
                 if self.main.shows == "greedy" and (yield from self._is_sampling()):
                     return (yield from self._of_a_sampling_target())
                 return (yield from self._changed())
-            if bets.for_change() <= 1 and min(bets.against(HEAVY), bets.against(MIXED)) >= 1 / self.beta:
+            if self._is_unchanged() and self._is_unmixed():
                 return (yield from self._same())
         if self._is_failing():
             return self._result(
@@ -76,7 +76,7 @@ class Procedure:
                 "Pin its URL."
             )
             return self._result("inconclusive", reason)
-        if self.main.bets.for_change() <= 1 and self.main.bets.against(HEAVY) >= 1 / self.beta:
+        if self._is_unchanged() and all(map(self.main.yardstick.hides_a_mix, self.main.seen)):
             return (yield from self._same())
         reason = (
             "The answers differ from the pin's more than noise usually makes them, but not enough to be sure."
@@ -124,6 +124,15 @@ class Procedure:
         shown = answer and replace(answer, top=answer.top * (tally.shows == "top-k"))
         return tally.yardstick.read(self._prompt(item), shown, tally.shows)
 
+    def _is_unchanged(self) -> bool:
+        bets = self.main.bets
+        return (
+            self.main.shows != "samples" and bets.for_change() <= 1 and bets.against(HEAVY) >= 1 / self.beta
+        )
+
+    def _is_unmixed(self) -> bool:
+        return self.main.unmixed.against(MIXED) >= 1 / self.beta
+
     def _is_failing(self) -> bool:
         return len(self.failures) >= max(self.rule.least_failures, self.rule.failure_share * self.asked)
 
@@ -160,7 +169,7 @@ class Procedure:
             resolution = diagnosis.gap_at(tally.seen, SLIGHT if SLIGHT in ruled_out else HEAVY)
         found = f"a gap of {resolution:.2g} in log-probability"
         found += diagnosis.examples(resolution, yardstick, finds_its_copy=EIGHT_BIT in ruled_out)
-        if MIXED in ruled_out:
+        if self._is_unmixed():
             found += f", or {self.rule.mixed_share:.0%} of requests going to another model"
         reason = f"The answers are the pinned ones, within their noise. This check would have found {found}."
         gap = diagnosis.gap_among(tally.seen) if self.has_lists else None

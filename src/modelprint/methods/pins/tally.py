@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from modelprint.methods.pins.schema import Shows, Way
-from modelprint.methods.pins.yardstick import Reading, Yardstick
+from modelprint.methods.pins.yardstick import MIXED, Reading, Yardstick
 from modelprint.stats.bets import Bets
 from modelprint.targets import next_word
 
@@ -17,6 +17,7 @@ class Tally:
     unused: list[int]
     readings: dict[int, Reading] = field(default_factory=dict)  # by item
     bets: Bets = field(default_factory=Bets)
+    unmixed: Bets = field(default_factory=Bets)
     history: list[float] = field(default_factory=list)
 
     @property
@@ -26,6 +27,7 @@ class Tally:
     def add(self, item: int, reading: Reading) -> None:
         self.readings[item] = reading
         self.bets.add(reading.trials)
+        self.unmixed.add({MIXED: self.yardstick.for_a_mix(reading)})
         self.history.append(self.bets.for_change())
 
     def notice(self) -> str | None:

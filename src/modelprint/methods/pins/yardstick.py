@@ -19,6 +19,8 @@ SLIGHT_TIES, HEAVY_TIES = 3, 9  # the noise that is bet on, in times a margin's 
 WILD_MARGIN = 8  # likewise: no noise that we allow for lifts a token from so far behind
 # The share of another model's answers that are wild: as a list, as one token, and as a longer reply.
 WILD_LISTS, WILD_TOKENS, WILD_REPLIES = 0.9, 0.45, 0.8
+# The share of them that differ at all. A close relative's are seldom wild, so `same` goes by these.
+OFF_LISTS, OFF_TOKENS, OFF_REPLIES = 0.9, 0.5, 0.9
 DIRECTIONS = 3  # in which one list's noise effectively varies
 
 
@@ -82,6 +84,16 @@ class Yardstick:
         if not first or any(not one or one.startswith(first) for one in near):
             return []
         return [top[0][1] - value for _, value in top[1:]]
+
+    def for_a_mix(self, reading: Reading) -> Trial:
+        """What a mix would do to any answer, for the evidence against one."""
+        seen = OFF_LISTS if reading.answer.top else OFF_TOKENS if reading.prompt.top else OFF_REPLIES
+        return Trial(reading.is_off, seen * self.rule.mixed_share / 10, seen * self.rule.mixed_share)
+
+    def hides_a_mix(self, reading: Reading) -> bool:
+        """Whether the pin's own honest answers differed about as often as a mix would make them."""
+        floor = self.rule.heavy_chance if reading.answer.top else self.rule.differ_chance
+        return reading.trials[HEAVY].null > floor
 
     def _of_a_list(self, prompt: Prompt, answer: Answer) -> Reading:
         rule, found = self.rule, answers.differences(prompt.top, answer.top, self.rule.compared)
