@@ -1,11 +1,48 @@
-"""The result of checking a pin, of a language model or of an embedding model."""
+"""What the pins of language models and of embedding models share, and the result of checking one."""
 
-from typing import Literal
+from collections.abc import Sequence
+from typing import ClassVar, Literal
 
 from modelprint.core.results import Result, Rows
-from modelprint.store.schema import Schema
+from modelprint.store.schema import Document, Files, Manifest, Method, ModelIdentity, Schema
 
 HEADLINES = {"same": "This is still the pinned model", "changed": "The answers are no longer the pinned ones"}
+
+
+class PinnedModel(Manifest):
+    """Its items are in the field that `ITEMS` names."""
+
+    LABEL: ClassVar[str]  # the field of an item that is public
+
+    model: ModelIdentity  # of a URL, with no digest
+    asked_for: str | None = None  # the name that its URL was sent
+
+    @property
+    def is_of_weights(self) -> bool:
+        return bool(self.model.digest)
+
+    @property
+    def size(self) -> int:
+        return len(getattr(self, self.ITEMS))
+
+    @property
+    def subject(self) -> ModelIdentity:
+        return self.model
+
+    @property
+    def method(self) -> Method:
+        return "default"
+
+    def items(self) -> list[tuple[str, object]]:
+        return [(item[self.LABEL], item) for item in self.document()[self.ITEMS]]
+
+    @classmethod
+    def cut(cls, document: Document, indices: Sequence[int]) -> Document:
+        return document | {cls.ITEMS: [document[cls.ITEMS][index] for index in indices]}
+
+    @classmethod
+    def fields_of(cls, document: Document, files: Sequence[Files]) -> Document:
+        return document
 
 
 class Estimate(Schema):

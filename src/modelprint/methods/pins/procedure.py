@@ -1,20 +1,16 @@
 """Check a pin: ask until the evidence is enough either way, and then find out what has changed."""
 
-import random
 from dataclasses import replace
 from statistics import median
 from typing import Any
 
-from modelprint.core.protocols import Check, Steps
-from modelprint.core.results import ControlOutcome
-from modelprint.core.transcript import Query, Role
-from modelprint.methods.pins import answers, diagnosis, prompts
-from modelprint.methods.pins.answers import Answer, answer_of
+from modelprint.core.protocols import Steps
+from modelprint.methods.pins import answers, diagnosis
 from modelprint.methods.pins.diagnosis import Diagnosis
+from modelprint.methods.pins.interview import Interview, PinCheck
 from modelprint.methods.pins.results import PinResult
-from modelprint.methods.pins.samples import Contrast, is_sampling
-from modelprint.methods.pins.schema import RULE, Conditions, Pin, Prompt, Shows, Way
-from modelprint.methods.pins.tally import Tally
+from modelprint.methods.pins.samples import Contrast
+from modelprint.methods.pins.schema import RULE
 from modelprint.methods.pins.yardstick import (
     EIGHT_BIT,
     HEAVY,
@@ -22,21 +18,12 @@ from modelprint.methods.pins.yardstick import (
     MIXED,
     SLIGHT,
     SLIGHT_TIES,
-    Reading,
-    Yardstick,
 )
-from modelprint.stats.bets import Bets
-from modelprint.store import commitment
-from modelprint.targets import next_word
-
-PinCheck = Check[Pin, Conditions]
 
 ROUND = 4  # requests
-SHUFFLED = 40  # places that a near tie may move by, in the order of a check with text
 # Answers that it takes to name a change, and to measure a share: with lists, and with text.
 TO_NAME, FOR_A_SHARE = {True: 6, False: 20}, {True: 88, False: 132}
 RAW_ROUND, SURE_OF_RAW = 3, 20  # evidence
-CACHE_TRIES, MOST_LONGER, SURE_OF_A_CACHE = 2, 6, 10  # prompts, further tokens, and evidence
 
 _MODELLED = "The error rates assume that the target's noise is at most what the pin allows for."
 _SECRET = "A vendor who has learnt the pin's prompts could send just those to the pinned model."
@@ -50,25 +37,25 @@ class Procedure:
     def __init__(self, check: PinCheck) -> None:
         self.check, self.pin, self.rule = check, check.fingerprint, check.fingerprint.rule
         self.alpha, self.beta = check.terms.alpha, check.conditions.beta
-        self.main = self._tally(check.conditions.way, check.conditions.shows)
+        self.interview = Interview(check)
+        self.main = self.interview.new_tally(check.conditions.way, check.conditions.shows)
         self.has_lists = self.main.shows == "top-k"
-        self.asked, self.failures, self.controls = 0, list[str](), list[ControlOutcome]()
 
     def run(self) -> Steps[PinResult]:
         if self.main.yardstick.reference.shows == "samples":
             return (yield from self._by_samples())
-        while self.main.unused and not self._is_failing():
-            yield from self._ask(self.main, ROUND)
+        while self.main.unused and not self.interview.is_failing():
+            yield from self.interview.ask(self.main, ROUND)
             bets = self.main.bets
             if bets.for_change() >= 1 / self.alpha:
-                if self.main.shows == "greedy" and (yield from self._is_sampling()):
+                if self.main.shows == "greedy" and (yield from self.interview.is_sampling(self.main)):
                     return (yield from self._of_a_sampling_target())
                 return (yield from self._changed())
             if self._is_unchanged() and self._is_unmixed():
                 return (yield from self._same())
-        if self._is_failing():
+        if self.interview.is_failing():
             return self._result(
-                "inconclusive", f"Most requests failed. The last failure: {self.failures[-1]}."
+                "inconclusive", f"Most requests failed. The last failure: {self.interview.failures[-1]}."
             )
         if self.main.shows == "samples":
             reason = (
@@ -85,45 +72,6 @@ class Procedure:
             "inconclusive", f"{reason} Check again, with log-probabilities if the target has them."
         )
 
-    def _tally(self, way: Way, shows: Shows) -> Tally:
-        labels, rng = commitment.labels(self.pin), random.Random(self.check.terms.seed)
-        items = [item for item, place in enumerate(self.check.terms.window.positions) if labels[place] == way]
-        reference = self.pin.references[way]
-        spread = SHUFFLED if (reference.shows, shows) == ("top-k", "greedy") else 100 * len(items)
-        order = sorted(items, key=lambda item: item + rng.uniform(0, spread))
-        return Tally(way, shows, Yardstick(reference, self.rule), order)
-
-    def _prompt(self, item: int) -> Prompt:
-        self.check.holds(item)
-        return self.pin.prompts[self.check.index_of[item]]
-
-    def _query(self, tally: Tally, item: int | None, name: str, role: Role = "secret", **more: Any) -> Query:
-        reference = tally.yardstick.reference
-        text = reference.greeting.text if item is None else self._prompt(item).text
-        settings = prompts.settings_for(tally.shows, reference, self.rule.reply_tokens) | more
-        return prompts.query(name, role, tally.way, text, self.check.terms.seed, item, **settings)
-
-    def _answers(self, queries: list[Query]) -> Steps[list[Answer | None]]:
-        exchanges = yield queries
-        self.asked += len(queries)
-        self.failures += [one.failure for one in exchanges if one.failure]
-        return list(map(answer_of, exchanges))
-
-    def _ask(self, tally: Tally, count: int) -> Steps[None]:
-        items, tally.unused = tally.unused[:count], tally.unused[count:]
-        given = yield from self._answers(
-            [self._query(tally, item, f"{tally.shows} {item}") for item in items]
-        )
-        for item, answer in zip(items, given, strict=True):
-            if reading := self._read(tally, item, answer):
-                tally.add(item, reading)
-            elif answer and tally.shows == "top-k":
-                self.failures.append("the reply has no log-probabilities")
-
-    def _read(self, tally: Tally, item: int, answer: Answer | None) -> Reading | None:
-        shown = answer and replace(answer, top=answer.top * (tally.shows == "top-k"))
-        return tally.yardstick.read(self._prompt(item), shown, tally.shows)
-
     def _is_unchanged(self) -> bool:
         bets = self.main.bets
         return (
@@ -133,32 +81,18 @@ class Procedure:
     def _is_unmixed(self) -> bool:
         return self.main.unmixed.against(MIXED) >= 1 / self.beta
 
-    def _is_failing(self) -> bool:
-        return len(self.failures) >= max(self.rule.least_failures, self.rule.failure_share * self.asked)
-
-    def _is_sampling(self) -> Steps[bool]:
-        def greeting(number: int) -> Query:
-            return self._query(self.main, None, f"greeting {number}", "repeat")
-
-        samples = yield from is_sampling(greeting, self.rule.opening)
-        about = "prompt, asked again and again, showed that the target heeds temperature 0"
-        self.controls += [ControlOutcome(kind="repeat", about=about, passed=1, total=1, holds=True)] * (
-            not samples
-        )
-        return samples
-
     def _of_a_sampling_target(self) -> Steps[PinResult]:
         if self.main.yardstick.reference.shows != "top-k":
             reason = (
                 "The target no longer gives its likeliest tokens at temperature 0, or several models answer."
             )
             return self._result("inconclusive", f"{reason} Pin it again to check it from samples.")
-        self.main = self._tally(self.main.way, "samples")
+        self.main = self.interview.new_tally(self.main.way, "samples")
         return (yield from self.run())
 
     def _same(self) -> Steps[PinResult]:
         tally, yardstick = self.main, self.main.yardstick
-        if (yield from self._is_cached()):
+        if (yield from self.interview.is_cached(tally)):
             return self._result("inconclusive", _CACHED)
         ruled_out = {name for name in list(tally.bets.trials) if tally.bets.against(name) >= 1 / self.beta}
         if self.has_lists:
@@ -181,49 +115,18 @@ class Procedure:
             change="noise" if gap and gap.value > 1e-4 else None,
         )
 
-    def _is_cached(self) -> Steps[bool]:
-        """Ask again for more tokens. A cache either gives the short reply, or lets the true model through."""
-        tally, rule = self.main, self.rule
-        usual = prompts.settings_for(tally.shows, tally.yardstick.reference, rule.reply_tokens).get(
-            "tokens", 1
-        )
-        # A reply that ended of itself, or that is long though one token was asked for, cannot grow.
-        cut = {
-            item
-            for item, one in tally.readings.items()
-            if one.answer.is_cut and (usual > 1 or not next_word.is_long(one.answer.text))
-        }
-        items = sorted(cut or tally.readings)[:CACHE_TRIES]
-        longer = usual + 1 + self.check.terms.seed % MOST_LONGER
-        queries = [self._query(tally, item, f"longer {item}", "negative", tokens=longer) for item in items]
-        fresh, stale = Bets(), 0
-        for item, again in zip(items, (yield from self._answers(queries)), strict=True):
-            stale += bool(
-                again and again.is_cut and item in cut and again.text == tally.readings[item].answer.text
-            )
-            if reading := self._read(tally, item, again):
-                fresh.add(reading.trials)
-        holds = stale < CACHE_TRIES and fresh.for_change() < SURE_OF_A_CACHE
-        about = "prompts, asked again for more tokens, showed no cache"
-        self.controls.append(
-            ControlOutcome(
-                kind="negative", about=about, passed=len(items) * holds, total=len(items), holds=holds
-            )
-        )
-        return not holds
-
     def _changed(self) -> Steps[PinResult]:
         tally, p_value = self.main, 1 / self.main.bets.for_change()
         if tally.shows == "samples":
             reason = "The samples are too often tokens that the pinned model finds unlikely."
             return self._result("changed", reason, p_value, change="unclear")
-        while tally.unused and not self._is_failing():
+        while tally.unused and not self.interview.is_failing():
             wanted = (FOR_A_SHARE if diagnosis.is_mixed(tally.seen, perhaps=True) else TO_NAME)[
                 self.has_lists
             ]
             if len(tally.readings) >= wanted:
                 break
-            yield from self._ask(tally, min(2 * ROUND, wanted - len(tally.readings)))
+            yield from self.interview.ask(tally, min(2 * ROUND, wanted - len(tally.readings)))
         if notice := tally.notice():
             reason = (
                 f"Several prompts got the one reply {notice[:80]!r}. Check the target by a route "
@@ -253,8 +156,8 @@ class Procedure:
         ):
             return False
         items = list(tally.readings)[:ROUND]
-        again = yield from self._answers(
-            [self._query(tally, item, f"repeat {item}", "repeat") for item in items]
+        again = yield from self.interview.answers_to(
+            [self.interview.query(tally, item, f"repeat {item}", "repeat") for item in items]
         )
         gaps = [
             answers.gap_of(
@@ -291,9 +194,9 @@ class Procedure:
 
     def _is_raw_same(self) -> Steps[bool | None]:
         pinned = self.pin.references["raw"].shows
-        raw = self._tally("raw", "top-k" if self.has_lists and pinned == "top-k" else "greedy")
+        raw = self.interview.new_tally("raw", "top-k" if self.has_lists and pinned == "top-k" else "greedy")
         while raw.unused:
-            yield from self._ask(raw, RAW_ROUND)
+            yield from self.interview.ask(raw, RAW_ROUND)
             if not raw.readings:
                 break
             if raw.bets.for_change() >= 2:
@@ -306,17 +209,19 @@ class Procedure:
         tally, drawn = self.main, {item: list[str]() for item in self.main.unused}
         for before, count in zip((0, *self.rule.samples), self.rule.samples, strict=False):
             queries = [
-                self._query(tally, item, f"sample {item} {n}") for n in range(before, count) for item in drawn
+                self.interview.query(tally, item, f"sample {item} {n}")
+                for n in range(before, count)
+                for item in drawn
             ]
-            for query, answer in zip(queries, (yield from self._answers(queries)), strict=True):
+            for query, answer in zip(queries, (yield from self.interview.answers_to(queries)), strict=True):
                 drawn[query.item or 0] += [answer.first_word] if answer else []
-            if self._is_failing():
+            if self.interview.is_failing():
                 return self._result(
-                    "inconclusive", f"Most requests failed. The last failure: {self.failures[-1]}."
+                    "inconclusive", f"Most requests failed. The last failure: {self.interview.failures[-1]}."
                 )
             contrast = Contrast()
             for item, words in drawn.items():
-                contrast = contrast.plus(self._prompt(item).replies, words)
+                contrast = contrast.plus(self.interview.prompt(item).replies, words)
             if all(len(set(words)) == 1 for words in drawn.values()):
                 return self._result(
                     "inconclusive", "The target no longer samples, or a cache answers. Pin it again."
@@ -350,11 +255,11 @@ class Procedure:
             pinned=self.pin.model.name,
             way=tally.way,
             shows=tally.shows,
-            failures=len(self.failures),
-            answered=len(tally.readings) or self.asked - len(self.failures),
+            failures=len(self.interview.failures),
+            answered=len(tally.readings) or self.interview.asked - len(self.interview.failures),
             differed=sum(one.is_off for one in tally.seen),
             allowance=tally.yardstick.allowance if self.has_lists else None,
             evidence=tally.history,
-            controls=self.controls,
+            controls=self.interview.controls,
             caveats=[*self.check.conditions.notes, _MODELLED, *[_SECRET] * (verdict == "same")],
         )

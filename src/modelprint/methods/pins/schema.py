@@ -3,18 +3,13 @@
 A *gap* is the standard deviation, over the pin's likeliest tokens, of the difference in log-probability.
 """
 
-from collections.abc import Sequence
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from modelprint.core.sameness import PinnedModel
 from modelprint.store.schema import (
     MAX_ITEMS,
-    Document,
-    Files,
-    Manifest,
-    Method,
-    ModelIdentity,
     Rule,
     Schema,
     Share,
@@ -88,43 +83,14 @@ class PinRule(Rule):
     tail_doubt: Share = 0.1
 
 
-class Pin(Manifest):
-    ITEMS = "prompts"
+class Pin(PinnedModel):
+    ITEMS, LABEL = "prompts", "way"
 
     kind: Literal["sameness"] = "sameness"
     rule: PinRule = PinRule()
-    model: ModelIdentity  # of a URL, with no digest
-    asked_for: str | None = None  # the name that its URL was sent
     served: dict[str, str] = Field(default_factory=dict)  # what that said of itself
     references: dict[Way, Reference] = Field(min_length=1)  # the first is the one to check
     prompts: list[Prompt] = Field(max_length=MAX_ITEMS, repr=False)  # nearest ties first
-
-    @property
-    def is_of_weights(self) -> bool:
-        return bool(self.model.digest)
-
-    @property
-    def size(self) -> int:
-        return len(self.prompts)
-
-    @property
-    def subject(self) -> ModelIdentity:
-        return self.model
-
-    @property
-    def method(self) -> Method:
-        return "default"
-
-    def items(self) -> list[tuple[str, object]]:
-        return [(prompt["way"], prompt) for prompt in self.document()["prompts"]]
-
-    @classmethod
-    def cut(cls, document: Document, indices: Sequence[int]) -> Document:
-        return document | {"prompts": [document["prompts"][index] for index in indices]}
-
-    @classmethod
-    def fields_of(cls, document: Document, files: Sequence[Files]) -> Document:
-        return document
 
     @model_validator(mode="after")
     def _is_answered(self) -> Self:

@@ -3,20 +3,14 @@
 A *gap* is the distance between two vectors, once each has a length of 1.
 """
 
-from collections.abc import Sequence
 from typing import Literal
 
 from pydantic import Field
 
 from modelprint.core.results import Rows
-from modelprint.core.sameness import Estimate, SamenessResult
+from modelprint.core.sameness import Estimate, PinnedModel, SamenessResult
 from modelprint.store.schema import (
     MAX_ITEMS,
-    Document,
-    Files,
-    Manifest,
-    Method,
-    ModelIdentity,
     Rule,
     Schema,
     Share,
@@ -68,13 +62,11 @@ class VectorRule(Rule):
     length_tolerance: float = Field(default=0.02, gt=0)  # of a vector's length, as a share
 
 
-class VectorPin(Manifest):
-    ITEMS = "texts"
+class VectorPin(PinnedModel):
+    ITEMS, LABEL = "texts", "category"
 
     kind: Literal["embeddings"] = "embeddings"
     rule: VectorRule = VectorRule()
-    model: ModelIdentity
-    asked_for: str | None = None  # the name that its URL was sent
     dimension: int = Field(ge=2)
     noise: list[float] = Field(
         min_length=1, max_length=MAX_ITEMS
@@ -83,33 +75,6 @@ class VectorPin(Manifest):
     has_own_passages: bool = False
     ignores_spacing: bool = False  # so that a check can get past a cache
     texts: list[Text] = Field(max_length=MAX_ITEMS, repr=False)
-
-    @property
-    def is_of_weights(self) -> bool:
-        return bool(self.model.digest)
-
-    @property
-    def size(self) -> int:
-        return len(self.texts)
-
-    @property
-    def subject(self) -> ModelIdentity:
-        return self.model
-
-    @property
-    def method(self) -> Method:
-        return "default"
-
-    def items(self) -> list[tuple[str, object]]:
-        return [(text["category"], text) for text in self.document()["texts"]]
-
-    @classmethod
-    def cut(cls, document: Document, indices: Sequence[int]) -> Document:
-        return document | {"texts": [document["texts"][index] for index in indices]}
-
-    @classmethod
-    def fields_of(cls, document: Document, files: Sequence[Files]) -> Document:
-        return document
 
 
 class Conditions(Schema):
