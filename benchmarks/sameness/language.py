@@ -11,7 +11,7 @@ import numpy as np
 
 import modelprint
 from benchmarks.harness import key, table
-from benchmarks.sameness.serving import PERSONA, Deployment, Fleet
+from benchmarks.sameness.serving import PERSONA, Deployment, Fleet, tuned
 
 OPTIONS = {"model": "HuggingFaceTB/SmolLM2-360M-Instruct", "seed": 2027, "checks": 20, "same_checks": 100}
 OPTIONS |= {"only": "", "columns": ["URL, lists", "URL, text", "weights, lists", "weights, text"]}
@@ -60,6 +60,20 @@ class Pins:
         return modelprint.load(path)
 
 
+def in_bf16(made: modelprint.Pin, options) -> str:
+    """Another engine, in the noisiest honest precision."""
+    import torch
+
+    model, words = tuned(options.model, 0)
+    loaded, counts = (model.to(torch.bfloat16), words), []
+    for access in ("top-k", "greedy"):
+        results = (
+            modelprint.verify(made, loaded, access=access, seed=seed) for seed in range(options.checks)
+        )
+        counts.append(dict(Counter(one.verdict for one in results)))
+    return f"transformers in bf16: {counts[0]} with lists, and {counts[1]} with text."
+
+
 def run(options) -> None:
     named = defaultdict(Counter)
 
@@ -99,6 +113,8 @@ def run(options) -> None:
             ["Change", *options.columns],
             ([name, *(cell(pins, one, name) for one in options.columns)] for name in rows),
         )
+        if "weights, lists" in options.columns and re.search(options.only, "bf16"):
+            print(in_bf16(pins.pin("weights"), options), end="\n\n")
     kinds = ["8-bit", "4-bit", "fine-tune", "another model", "template", "mixed"]
     table(
         ["Made; named (with lists, with text)", *kinds],
