@@ -44,6 +44,9 @@ def running(command: list, url: str, environment: dict | None = None) -> Iterato
                 time.sleep(0.1)
             yield
         finally:
+            process.terminate()  # so that it can end its own children
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(3)
             process.kill()
 
 

@@ -44,7 +44,6 @@ def run(options) -> None:
             ollama("create", "served", "-f", str(recipe))
 
         serve("F16")
-        stack.callback(ollama, "stop", "served")
         pins = [modelprint.pin(url, seed=options.seed), language.Pins(fleet, options.seed).pin("weights")]
 
         def cell(made: modelprint.Pin) -> str:
