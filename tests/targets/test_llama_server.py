@@ -29,7 +29,7 @@ def url(server, monkeypatch):
 )
 def test_a_quantised_fine_tune_is_derived(url, smol, tmp_path, api, access, route):
     request = modelprint.RequestFormat(api=api)
-    result = modelprint.verify(smol, url, access=access, request=request, record=tmp_path / "record")
+    result = modelprint.verify(smol, url, access=access, seed=0, request=request, record=tmp_path / "record")
     assert (result.verdict, result.route) == ("derived", route)
     assert result.queries <= (1000 if access else 50)
     assert modelprint.report(tmp_path / "record") == result
@@ -46,7 +46,7 @@ def test_it_is_independent_of_its_larger_sibling(url, api):
 @pytest.mark.parametrize("access", [None, "samples"])
 def test_chat_probes_find_it_without_a_prefill(url, access):
     made = modelprint.load(FIXTURES / "lineage-chat-v1.mpf")
-    result = modelprint.verify(made, url, access=access)
+    result = modelprint.verify(made, url, access=access, seed=0)
     assert (result.verdict, result.route) == ("derived", "message")
 
 

@@ -82,7 +82,8 @@ def _sameness(options: "modelprint.LoadOptions", reporter: ConsoleReporter) -> N
     say("", f"Sameness: pinning {BASE}.")
     made = modelprint.pin(BASE, options=options, reporter=reporter)
     with resolve(BASE, options).open(exact=True) as model:
+        model.network.config.name_or_path = BASE
         for copy in ("16-bit", "8-bit"):
-            say("", f"Checking a {copy} copy of it.")
+            say("", f"Checking its {copy} copy.")
             with running_as(copy, model.network):
                 say(*describe(modelprint.verify(made, (model.network, model.tokenizer))))

@@ -25,5 +25,9 @@ class PinResult(SamenessResult):
     def own_figures(self) -> Rows:
         route = "raw text" if self.way == "raw" else "chat"
         rows = [("share", f"{self.share:.0%} of requests")] if self.share else []
-        counted = f"{self.differed} of {self.answered} differ" if self.evidence else str(self.answered)
+        counted = (
+            f"{self.differed} of {self.answered} are far from the pinned ones"
+            if self.evidence
+            else str(self.answered)
+        )
         return [*rows, ("answers", f"{counted}, from {SEEING[self.shows]}, by {route}")]
