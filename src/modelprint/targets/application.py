@@ -71,8 +71,8 @@ class Application:
             )
 
 
-def to_function(function: Callable[[bytes], Any]) -> Send:
-    def send(_: str, content: bytes) -> Any:
+def to_function(function: Callable[[Any], Any]) -> Callable[[str, Any], Any]:
+    def send(_: str, content: Any) -> Any:
         try:
             return function(content)
         except Exception as error:

@@ -4,6 +4,7 @@ import base64
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -12,7 +13,8 @@ from modelprint.core.budget import Budget
 from modelprint.core.identity import said_of_itself
 from modelprint.core.request import EMBEDDING_ENDINGS, RequestFormat
 from modelprint.core.transcript import Exchange, Query
-from modelprint.errors import ModelprintError, RequestFailedError, first_line
+from modelprint.errors import ModelprintError, RequestFailedError
+from modelprint.targets import application
 from modelprint.targets.client import Client, decoded, host
 from modelprint.targets.dialects import merged
 from modelprint.targets.servers import listed_models
@@ -56,13 +58,7 @@ def unpacked(rows: Any) -> np.ndarray:
 
 
 def to_function(function: Embed, name: str) -> Embeddings:
-    def embed(texts: list[str]) -> Any:
-        try:
-            return function(texts)
-        except Exception as error:
-            raise RequestFailedError(f"{type(error).__name__}: {first_line(error)}") from error
-
-    return Embeddings(name, embed)
+    return Embeddings(name, partial(application.to_function(function), name))
 
 
 @contextmanager

@@ -1,9 +1,8 @@
 """The side of the test that needs the recogniser: its own boundaries, and new twins. Waves are in levels."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple, get_args
 
 import numpy as np
@@ -221,7 +220,7 @@ class Placer:
         reach = torch.full_like(partner, WAVE_LEVELS / 4)
         with self.reporter.stage("Placing a twin", PASSES + 1) as advance:
             unrounded = Lattice(torch.zeros_like(reach), torch.ones_like(reach), -reach, reach)
-            problem = Problem(residual, unrounded, _ticking(advance))
+            problem = Problem(residual, unrounded, partial(advance, 1))
             twin = wave(descend(problem, start, PASSES))
         gap = gap_of(twin)
         gradient, slope = site.decision.gradient(twin), site.slope(partner)
@@ -258,7 +257,3 @@ def _rounded(wave: Tensor, gradient: Tensor) -> Tensor:
     turned = order[: int(torch.searchsorted(sizes.cumsum(0) - sizes / 2, total.abs()))]
     rounded[turned] -= (rounded - wave)[turned].sign()
     return rounded
-
-
-def _ticking(advance: Callable[[int], None]) -> Callable[[], None]:
-    return lambda: advance(1)
