@@ -83,6 +83,21 @@ def test_a_cache_of_texts_cannot_hide_a_change():
     assert modelprint.verify(made, cached, seed=1).verdict == "changed"
 
 
+def test_one_vector_for_every_text_settles_nothing(made):
+    assert modelprint.verify(made, lambda texts: np.zeros((len(texts), 48))).verdict == "inconclusive"
+    with pytest.raises(modelprint.ModelprintError, match="same vector"):
+        modelprint.pin(lambda texts: np.ones((len(texts), 48)))
+
+
+def test_a_timeout_on_long_texts_is_not_a_shorter_window(made):
+    def embed(texts):
+        if max(map(len, texts)) > 2000:
+            raise TimeoutError("context deadline exceeded")
+        return Embedder().embed(texts)
+
+    assert modelprint.verify(made, embed, seed=0).verdict == "inconclusive"
+
+
 def test_the_overlap_is_that_of_a_plain_search():
     rng = np.random.default_rng(0)
     index = rng.standard_normal((80, 8))

@@ -128,6 +128,24 @@ def test_a_mix_cannot_be_pinned(loopback, fields):
         modelprint.pin(f"{loopback(Talker(diverted=0.2, **fields))}/v1", seed=0)
 
 
+@pytest.mark.parametrize("text", ["Blocked", ""])
+def test_a_constant_reply_is_not_another_model(pinned, loopback, text):
+    honest = Talker(lists=False)
+    constant = (200, json.dumps({"choices": [{"text": text}]}), {})
+    url = loopback(lambda request: honest(request) if len(honest.bodies) < 1 else constant)
+    assert check(pinned(lists=False), url).verdict == "inconclusive"
+
+
+def test_same_needs_an_answer_to_the_control_for_a_cache(pinned, loopback):
+    talker = Talker()
+    url = loopback(
+        lambda request: (400, "{}", {}) if b'"max_tokens":1,' not in request.body else talker(request)
+    )
+    result = check(pinned(), url)
+    assert result.verdict == "inconclusive"
+    assert "rule out a cache" in result.reason
+
+
 def test_failures_settle_nothing(pinned, loopback):
     capped = modelprint.RequestFormat(max_queries=9)
     result = check(pinned(), loopback(Talker()), request=capped)

@@ -110,4 +110,6 @@ def _vectors(reply: Any, count: int) -> np.ndarray:
         raise RequestFailedError(f"the reply does not hold one vector for each of {count} texts")
     if not (np.abs(vectors) < 1e30).all():
         raise RequestFailedError("the reply's vectors are not all numbers")
+    if count > 2 and (vectors == vectors[0]).all():
+        raise RequestFailedError("the reply gives every text the same vector")
     return vectors

@@ -84,8 +84,11 @@ class Interview:
         )
         return samples
 
-    def is_cached(self, tally: Tally) -> Steps[bool]:
-        """Ask again for more tokens. A cache either gives the short reply, or lets the true model through."""
+    def is_cached(self, tally: Tally) -> Steps[bool | None]:
+        """Ask again for more tokens. A cache either gives the short reply, or lets the true model through.
+
+        None if neither request is answered.
+        """
         rule = self.rule
         usual = prompts.settings_for(tally.shows, tally.yardstick.reference, rule.reply_tokens).get(
             "tokens", 1
@@ -100,7 +103,9 @@ class Interview:
         longer = usual + 1 + self.check.terms.seed % MOST_LONGER
         queries = [self.query(tally, item, f"longer {item}", "negative", tokens=longer) for item in items]
         fresh, stale = Bets(), 0
-        for item, again in zip(items, (yield from self.answers_to(queries)), strict=True):
+        if not any(given := (yield from self.answers_to(queries))):
+            return None
+        for item, again in zip(items, given, strict=True):
             stale += bool(
                 again and again.is_cut and item in cut and again.text == tally.readings[item].answer.text
             )

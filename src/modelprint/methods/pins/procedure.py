@@ -28,6 +28,7 @@ RAW_ROUND, SURE_OF_RAW = 3, 20  # evidence
 _MODELLED = "The error rates assume that the target's noise is at most what the pin allows for."
 _SECRET = "A vendor who has learnt the pin's prompts could send just those to the pinned model."
 _CACHED = "A cache seems to answer, and could hide a change. Check the target by a direct route."
+_UNCONFIRMED = "The answers are the pinned ones, but the requests that rule out a cache failed. Check again."
 _BY_CHAT_ALONE = (
     " A changed system prompt of the same length could look alike, and raw text could not settle that."
 )
@@ -92,8 +93,8 @@ class Procedure:
 
     def _same(self) -> Steps[PinResult]:
         tally, yardstick = self.main, self.main.yardstick
-        if (yield from self.interview.is_cached(tally)):
-            return self._result("inconclusive", _CACHED)
+        if (is_cached := (yield from self.interview.is_cached(tally))) is not False:
+            return self._result("inconclusive", _CACHED if is_cached else _UNCONFIRMED)
         ruled_out = {name for name in list(tally.bets.trials) if tally.bets.against(name) >= 1 / self.beta}
         if self.has_lists:
             resolution = yardstick.allowance * (1.5 if SLIGHT in ruled_out else 1.2 * self.rule.heavy_from)

@@ -33,6 +33,8 @@ class Tally:
     def notice(self) -> str | None:
         """One sentence that answers several prompts is a filter's or a gateway's, and no model's."""
         said = Counter(one.answer.text for one in self.seen if one.is_off and not one.answer.top)
+        if len(said) == 1 and all(one.answer.text in said for one in self.seen):
+            return next(iter(said))  # however short, it answers every prompt
         return next(
             (
                 text

@@ -24,7 +24,8 @@ LONG = 200  # characters
 VALID_FROM = 0.9  # the overlap at which an index still serves
 _MODELLED = "The error rates assume that the target's noise is at most what the pin allows for."
 _CACHES = "A cache in front of the target could still hold the pinned answers to these texts."
-_TOO_LONG = re.compile(r"too (long|large|many)|length|tokens|context|exceed", re.IGNORECASE)
+_TOO_LONG = re.compile(r"too (long|large)", re.IGNORECASE)
+_OF_LENGTH = re.compile(r"too (long|large|many)|length|tokens|context|exceed", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -93,10 +94,14 @@ class Procedure:
         return Query(name=request.name, role="secret", text=request.name, settings={"texts": texts})
 
     def _is_a_refused_length(self, failed: Exchange) -> bool:
-        is_refusal = failed.status == 413 or bool(
-            _TOO_LONG.search(failed.failure or "") and failed.status != 429
+        """A timeout or a busy server says nothing of the window. llama.cpp refuses with status 500."""
+        cause = failed.failure or ""
+        is_refusal = (
+            failed.status == 413
+            or (failed.status in (400, 422) and _OF_LENGTH.search(cause))
+            or (failed.status in (None, 500) and _TOO_LONG.search(cause))
         )
-        return failed.query.name.startswith("a text") or (failed.query.name == "long texts" and is_refusal)
+        return bool(is_refusal) and not failed.query.name.startswith("texts")
 
     def _of_another_dimension(self, served: dict[int, list[np.ndarray]], sizes: set[int]) -> VectorResult:
         size = min(sizes - {self.pin.dimension})

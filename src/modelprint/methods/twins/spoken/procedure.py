@@ -217,8 +217,10 @@ class SpokenProcedure:
         about = "boundaries were sharp: plain clips close to them fell on their own side"
         sharp = ControlOutcome(
             kind="positive", about=about, passed=sum(self.steady), total=len(self.steady),
-            holds=decision.verdict != "inconclusive" or 2 * sum(self.steady) > len(self.steady),
+            holds=2 * sum(self.steady) > len(self.steady),
         )  # fmt: skip
+        if self.steady and not sharp.holds:
+            decision = Decision("inconclusive", f"{_MOVED} {_NOISY}")
         return IntegrityResult(
             **self.check.heading(RULE),
             verdict=decision.verdict,
