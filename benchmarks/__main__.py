@@ -18,6 +18,12 @@ TABLES = {
     "attacks": ("lineage.attacks", "Adaptive attacks, and the damage that an escape takes (Table 14, 5.3)"),
     "endpoints": ("lineage.endpoints", "Verdicts through a real llama-server"),
     "chat-probes": ("lineage.chat_probes", "Fingerprints made with --chat, through a server that only chats"),
+    "weights": (
+        "weights.verdicts",
+        "`compare` on the zoo and its disguises, beside modelDNA and Cisco's kit",
+    ),
+    "weights-null": ("weights.null", "The p-values of `compare`, on tiny models trained from scratch"),
+    "weights-speed": ("weights.speed", "`compare` at Llama-3-8B's shape, and `identify` against 60 sketches"),
     "exact": ("integrity.exact", "Verdicts from exact twins, with scores or from labels"),
     "images": (
         "integrity.images",

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from modelprint.api.checking import estimate as estimate
     from modelprint.api.checking import verify as verify
+    from modelprint.api.comparing import compare as compare
+    from modelprint.api.comparing import identify as identify
     from modelprint.api.making import export as export
     from modelprint.api.making import fingerprint as fingerprint
     from modelprint.api.making import sharpen as sharpen
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
     from modelprint.core.documents import load as load
     from modelprint.core.documents import save as save
     from modelprint.core.request import RequestFormat as RequestFormat
+    from modelprint.core.results import Answer as Answer
     from modelprint.core.results import Cost as Cost
     from modelprint.core.results import Result as Result
     from modelprint.core.sameness import SamenessResult as SamenessResult
@@ -32,6 +35,8 @@ if TYPE_CHECKING:
     from modelprint.methods.twins.results import IntegrityResult as IntegrityResult
     from modelprint.methods.twins.schema import IntegrityFingerprint as IntegrityFingerprint
     from modelprint.methods.vectors.schema import VectorPin as VectorPin
+    from modelprint.methods.weights.comparison import Comparison as Comparison
+    from modelprint.methods.weights.identification import Identification as Identification
     from modelprint.models.options import CustomEncoder as CustomEncoder
     from modelprint.models.options import LoadOptions as LoadOptions
     from modelprint.models.options import Preprocessing as Preprocessing
@@ -45,6 +50,11 @@ _HOMES = {
     "twins": "api.making",
     "export": "api.making",
     "sharpen": "api.making",
+    "compare": "api.comparing",
+    "identify": "api.comparing",
+    "Answer": "core.results",
+    "Comparison": "methods.weights.comparison",
+    "Identification": "methods.weights.identification",
     "pin": "api.pinning",
     "watch": "api.watching",
     "timeline": "api.watching",

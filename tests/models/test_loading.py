@@ -12,8 +12,8 @@ from transformers import BertConfig, BertForMaskedLM, BertModel, ViTConfig, ViTM
 
 import modelprint
 from benchmarks.lineage import gguf_export
+from modelprint.checkpoints import files
 from modelprint.core.request import is_url
-from modelprint.models import files
 from modelprint.models.loading import resolve
 
 

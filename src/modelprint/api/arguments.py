@@ -33,6 +33,11 @@ def destination(
     return path
 
 
+def check_alpha(alpha: float | None) -> None:
+    if alpha is not None and not 0 < alpha < 0.5:
+        raise ModelprintError("alpha must lie between 0 and 0.5")
+
+
 def check_seed(seed: int | None) -> None:
     if seed is not None and seed < 0:
         raise ModelprintError("the seed must not be negative")

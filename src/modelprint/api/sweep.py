@@ -9,7 +9,7 @@ from itertools import chain, product
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from modelprint.api.arguments import Fingerprint, checked_settings, opened
+from modelprint.api.arguments import Fingerprint, check_alpha, checked_settings, opened
 from modelprint.api.checking import settings_of
 from modelprint.core import registry, runner
 from modelprint.core.request import DEFAULT_REQUEST, RequestFormat, is_url
@@ -78,8 +78,7 @@ def sweep(
     unique = distinct_targets(targets, request)
     if not prints:
         raise ModelprintError("there is nothing to check with; give a fingerprint")
-    if alpha is not None and not 0 < alpha < 0.5:
-        raise ModelprintError("alpha must lie between 0 and 0.5")
+    check_alpha(alpha)
     tests = [registry.test_for(made.kind) for made, _ in prints]
     if stray := settings.given().difference(*(test.options for test in tests)):
         raise ModelprintError(f"{flag(min(stray))} applies to none of these fingerprints; leave it out")

@@ -6,7 +6,6 @@ from pathlib import Path
 import modelprint
 from modelprint.cli.console import ConsoleReporter, say
 from modelprint.cli.options import Device
-from modelprint.cli.results import describe
 
 BASE = "HuggingFaceTB/SmolLM2-135M"
 DECOYS = ["HuggingFaceTB/SmolLM-135M", "openai-community/gpt2"]
@@ -49,7 +48,7 @@ def _lineage(options: "modelprint.LoadOptions", reporter: ConsoleReporter) -> No
     )
     for suspect, relation in SUSPECTS.items():
         say("", f"Checking {suspect}: {relation}.")
-        say(*describe(modelprint.verify(made, suspect, options=options, reporter=reporter)))
+        say(*modelprint.verify(made, suspect, options=options, reporter=reporter).lines())
 
 
 def _integrity(options: "modelprint.LoadOptions", reporter: ConsoleReporter) -> None:
@@ -72,7 +71,7 @@ def _integrity(options: "modelprint.LoadOptions", reporter: ConsoleReporter) -> 
         )
     for about, (name, bits) in CLASSIFIERS.items():
         say("", f"Checking a classifier {about}.")
-        say(*describe(modelprint.verify(made, classifier(name, SIZE, bits))))
+        say(*modelprint.verify(made, classifier(name, SIZE, bits)).lines())
 
 
 def _sameness(options: "modelprint.LoadOptions", reporter: ConsoleReporter) -> None:
@@ -86,4 +85,4 @@ def _sameness(options: "modelprint.LoadOptions", reporter: ConsoleReporter) -> N
         for copy in ("16-bit", "8-bit"):
             say("", f"Checking its {copy} copy.")
             with running_as(copy, model.network):
-                say(*describe(modelprint.verify(made, (model.network, model.tokenizer))))
+                say(*modelprint.verify(made, (model.network, model.tokenizer)).lines())

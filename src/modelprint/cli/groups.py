@@ -16,8 +16,9 @@ def _loading(
     dtype: options.Dtype = "auto",
     trust_remote_code: options.TrustRemoteCode = False,
     allow_pickle: options.AllowPickle = False,
+    adapter_base: options.AdapterBase = None,
 ) -> LoadOptions:
-    return LoadOptions(device, dtype, trust_remote_code, allow_pickle)
+    return LoadOptions(device, dtype, trust_remote_code, allow_pickle, adapter_base)
 
 
 def _posting(

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
-from modelprint.cli import demo, fingerprint, pin, plan, records, scan, show, twins, verify, watch
+from modelprint.cli import compare, demo, fingerprint, pin, plan, records, scan, show, twins, verify, watch
 from modelprint.cli.groups import flattened
 from modelprint.errors import ModelprintError, first_line
 from modelprint.store.files import as_path
@@ -85,6 +85,8 @@ for _command in (
     twins.twins,
     pin.pin,
     verify.verify,
+    compare.compare,
+    compare.identify,
     watch.watch,
     scan.scan,
     records.report,

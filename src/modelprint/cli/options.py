@@ -21,7 +21,14 @@ TrustRemoteCode = Annotated[
 AllowPickle = Annotated[
     bool, typer.Option("--allow-pickle", help="Read weights from .bin files.", rich_help_panel=LOADING)
 ]
+AdapterBase = Annotated[
+    str | None,
+    typer.Option(help="An adapter's base model, in place of the one it names.", rich_help_panel=LOADING),
+]
 
+Expect = Annotated[
+    str | None, typer.Option(help="Exit 0 on this verdict, and 1 on the opposite one.", metavar="VERDICT")
+]
 MethodChoice = Annotated[
     Literal["default", "paper"] | None,
     typer.Option("--method", help="The score and rule, if not the fingerprint's."),

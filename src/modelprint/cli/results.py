@@ -6,40 +6,22 @@ import typer
 
 import modelprint
 from modelprint.cli.console import say
+from modelprint.errors import ModelprintError
 
 
-def conclude(result: "modelprint.Result", as_json: bool) -> None:
+def check_expected(verdict: str | None, verdicts: tuple[str, str]) -> None:
+    if verdict not in (None, *verdicts):
+        raise ModelprintError(f"--expect takes {' or '.join(verdicts)} here; give one of those")
+
+
+def conclude(result: "modelprint.Answer", as_json: bool, expected: str | None = None) -> None:
     show(result, as_json)
-    raise typer.Exit(result.exit_code)
+    is_settled = expected and result.verdict in result.VERDICTS
+    raise typer.Exit(int(result.verdict != expected) if is_settled else result.exit_code)
 
 
-def show(result: "modelprint.Result", as_json: bool) -> None:
+def show(result: "modelprint.Answer", as_json: bool) -> None:
     if as_json:
         print(json.dumps(result.model_dump(mode="json")))
     else:
-        say(*describe(result))
-
-
-def describe(result: "modelprint.Result") -> list[str]:
-    figures = result.figures()
-    limit = f"alpha {result.alpha:.2g}" if result.method == "default" else "the paper's rule decides"
-    figures.insert(-1, ("p-value", f"{result.p_value:.2g} ({limit}; {result.guarantee})"))
-    figures += [
-        ("control" if one.holds else "FAILED", f"{one.passed} of {one.total} {one.about}")
-        for one in result.controls
-    ]
-    reasons = [result.reason]
-    if stated := result.recorded:
-        reasons += [
-            f"The record says {stated.verdict} (p-value {stated.p_value:.2g}), under {stated.rule}: "
-            f"{stated.reason}",
-            f"The verdict above is how today's rule, {result.rule}, reads the same evidence.",
-        ]
-    return [
-        f"{result.verdict}: {result.target}, against the fingerprint of {result.subject}",
-        *reasons,
-        "",
-        *(f"  {label:<9}{value}" for label, value in [*figures, ("digest", result.digest)]),
-        "",
-        *result.caveats,
-    ]
+        say(*result.lines())

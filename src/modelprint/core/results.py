@@ -1,12 +1,14 @@
 """The result of a check, as `verify --json` prints it. It holds no secret."""
 
 from abc import abstractmethod
-from typing import ClassVar, Literal
+from html import escape
+from typing import ClassVar, Literal, NoReturn
 
 from pydantic import Field
 
 from modelprint.store.commitment import Window
 from modelprint.store.schema import Method, Schema
+from modelprint.text import plain
 
 INCONCLUSIVE = "inconclusive"
 Rows = list[tuple[str, str]]  # (label, value)
@@ -31,9 +33,10 @@ class Recorded(Schema):
     p_value: float
 
 
-class Result(Schema):
+class Answer(Schema):
+    """A verdict with its error rate."""
+
     VERDICTS: ClassVar[tuple[str, str]]  # those of exit codes 0 and 1
-    HOLDS_OF_A_MIX: ClassVar[str | None] = None  # the verdict that still stands if several models answered
 
     kind: str
     verdict: str
@@ -42,15 +45,8 @@ class Result(Schema):
     # "exact" follows from our own randomness or a symmetry; "modelled" rests on the stated assumptions.
     guarantee: Literal["exact", "modelled"]
     rule: str
-    method: Method
     alpha: float
     target: str
-    digest: str  # the fingerprint's
-    window: Window
-    queries: int = 0
-    controls: list[ControlOutcome] = Field(default_factory=list, repr=False)
-    served: dict[str, list[str]] = Field(default_factory=dict)  # what the target said of itself
-    recorded: Recorded | None = None
     caveats: list[str]
 
     @property
@@ -59,12 +55,94 @@ class Result(Schema):
 
     @property
     @abstractmethod
+    def heading(self) -> str:
+        """What was compared with what."""
+
+    @abstractmethod
+    def rows(self) -> Rows: ...
+
+    def reasons(self) -> list[str]:
+        return [self.reason]
+
+    def p_value_row(self) -> tuple[str, str]:
+        return "p-value", f"{self.p_value:.2g} (alpha {self.alpha:.2g}; {self.guarantee})"
+
+    def lines(self) -> list[str]:
+        """As the command prints it."""
+        rows = (f"  {label:<9}{value}" for label, value in self.rows())
+        return [f"{self.verdict}: {self.heading}", *self.reasons(), "", *rows, "", *self.caveats]
+
+    def __str__(self) -> str:
+        return "\n".join(map(plain, self.lines()))
+
+    def _repr_html_(self) -> str:
+        """For a notebook."""
+
+        def tag(name: str, text: str, style: str = "text-align: left") -> str:
+            return f'<{name} style="{style}">{escape(plain(text))}</{name}>'
+
+        rows = "".join(f"<tr>{tag('th', label)}{tag('td', value)}</tr>" for label, value in self.rows())
+        above = [tag("h4", f"{self.verdict}: {self.heading}"), *(tag("p", one) for one in self.reasons())]
+        below = (tag("p", one, "opacity: 0.7") for one in self.caveats)
+        # Jupyter would read text between dollar signs as LaTeX.
+        body = "".join([*above, "<table>", rows, "</table>", *below])
+        return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError(
+            f"a result has three outcomes, so it is neither true nor false; test result.verdict == "
+            f"{self.VERDICTS[0]!r}"
+        )
+
+
+class Result(Answer):
+    """Of a check against a fingerprint."""
+
+    HOLDS_OF_A_MIX: ClassVar[str | None] = None  # the verdict that still stands if several models answered
+
+    method: Method
+    digest: str  # the fingerprint's
+    window: Window
+    queries: int = 0
+    controls: list[ControlOutcome] = Field(default_factory=list, repr=False)
+    served: dict[str, list[str]] = Field(default_factory=dict)  # what the target said of itself
+    recorded: Recorded | None = None
+
+    @property
+    @abstractmethod
     def subject(self) -> str:
         """The name of the fingerprint's model."""
 
     @abstractmethod
     def figures(self) -> Rows:
-        """For the terminal. The last row counts the queries."""
+        """The test's own. The last row counts the queries."""
+
+    @property
+    def heading(self) -> str:
+        return f"{self.target}, against the fingerprint of {self.subject}"
+
+    def rows(self) -> Rows:
+        *figures, queries = self.figures()
+        controls = [
+            ("control" if one.holds else "FAILED", f"{one.passed} of {one.total} {one.about}")
+            for one in self.controls
+        ]
+        return [*figures, self.p_value_row(), queries, *controls, ("digest", self.digest)]
+
+    def p_value_row(self) -> tuple[str, str]:
+        if self.method == "default":
+            return super().p_value_row()
+        return "p-value", f"{self.p_value:.2g} (the paper's rule decides; {self.guarantee})"
+
+    def reasons(self) -> list[str]:
+        if not (stated := self.recorded):
+            return [self.reason]
+        return [
+            self.reason,
+            f"The record says {stated.verdict} (p-value {stated.p_value:.2g}), under {stated.rule}: "
+            f"{stated.reason}",
+            f"The verdict above is how today's rule, {self.rule}, reads the same evidence.",
+        ]
 
 
 class Cost(Schema):

@@ -8,8 +8,8 @@ import transformers
 from PIL import Image
 from transformers.models.auto.image_processing_auto import AutoImageProcessor  # needs no torchvision here
 
+from modelprint.checkpoints.files import locate
 from modelprint.models.borrowing import quiet_transformers
-from modelprint.models.files import locate
 from modelprint.models.precision import round_weights
 
 

@@ -12,10 +12,10 @@ import torch
 import transformers
 from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
 
+from modelprint.checkpoints.files import ModelFiles, locate
 from modelprint.errors import ModelprintError, first_line
 from modelprint.models.borrowing import quiet_transformers
 from modelprint.models.device import choose_device
-from modelprint.models.files import ModelFiles, locate
 from modelprint.models.loading import NO_ADAPTER
 from modelprint.models.options import LoadOptions
 from modelprint.store.schema import ModelIdentity

@@ -16,12 +16,12 @@ from transformers.image_processing_backends import PilBackend
 from transformers.models.auto.image_processing_auto import AutoImageProcessor  # needs no torchvision here
 from transformers.processing_utils import ImagesKwargs
 
+from modelprint.checkpoints.files import ModelFiles, locate
 from modelprint.errors import ModelprintError, first_line
 from modelprint.media.spec import InputSpec, centre_crops
 from modelprint.models.borrowing import borrowed, parameter_digest, quiet_transformers
 from modelprint.models.device import choose_device, choose_dtype
 from modelprint.models.encoder import Encoder
-from modelprint.models.files import ModelFiles, locate
 from modelprint.models.loading import NO_ADAPTER
 from modelprint.models.options import CustomEncoder, EncoderLike, LoadOptions, Preprocessing
 from modelprint.models.speech_input import Preprocess, front_end

@@ -1,26 +1,31 @@
 """Open a language model from files, or borrow one that the caller has loaded."""
 
 import gc
-import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
-from unittest.mock import patch
 
 import torch
 import transformers
 from transformers.activations import NewGELUActivation
-from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
+from transformers.models.auto.modeling_auto import (
+    MODEL_FOR_CAUSAL_LM_MAPPING_NAMES,
+    MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES,
+    MODEL_FOR_MASKED_LM_MAPPING_NAMES,
+)
 
+from modelprint.checkpoints import adapters, memory, vocabulary
+from modelprint.checkpoints.checkpoint import Checkpoint, read, unwrapped
+from modelprint.checkpoints.files import ModelFiles, combine_digests, locate, stacked
+from modelprint.checkpoints.folders import LocalFolder
 from modelprint.errors import ModelprintError, first_line
+from modelprint.models import restating
 from modelprint.models.borrowing import borrowed, parameter_digest, quiet_transformers
 from modelprint.models.device import choose_device, choose_dtype
-from modelprint.models.files import ADAPTER_CONFIG, ModelFiles, combine_digests, locate
 from modelprint.models.language import LanguageModel
 from modelprint.models.leftovers import vital_leftovers
 from modelprint.models.options import LoadOptions, ModelLike
@@ -51,6 +56,17 @@ class StoredModel:
         digest = combine_digests([part.digest() for part in parts])
         return ModelIdentity(name=self.name, revision=parts[-1].revision, digest=digest)
 
+    @cached_property
+    def checkpoint(self) -> Checkpoint:
+        if not self.adapter:
+            return self._stored
+        settings = adapters.settings_of(self.name, LocalFolder(self.adapter.folder))
+        return self._stored.with_adapter(self._read(self.adapter), settings)
+
+    @property
+    def is_quantised(self) -> bool:
+        return any(len(one.shape) == 2 and not one.is_float for one in self._stored.weights.values())
+
     def __reduce__(self) -> tuple[Any, ...]:
         """Another machine keeps the files elsewhere, so it gets the name."""
         return find, (self.identity, self.options)
@@ -61,7 +77,10 @@ class StoredModel:
         dtype = choose_dtype(device, self.options.dtype, exact=exact)
         with quiet_transformers():
             try:
-                with _gguf_alone() if self.files.gguf else nullcontext(self.files.folder) as folder:
+                alone = (
+                    restating.gguf_alone(self.files) if self.files.gguf else nullcontext(self.files.folder)
+                )
+                with alone as folder:
                     model = LanguageModel(
                         self._network(folder, device, dtype), self._tokenizer(folder), self.name
                     )
@@ -79,20 +98,36 @@ class StoredModel:
                 if device.type == "cuda":
                     torch.cuda.empty_cache()
 
-    def _arguments(self) -> dict[str, Any]:
-        gguf = {"gguf_file": str(self.files.gguf.absolute())} if self.files.gguf else {}
+    @cached_property
+    def _stored(self) -> Checkpoint:
+        return self._read(self.files)
+
+    def _read(self, files: ModelFiles) -> Checkpoint:
+        folder = LocalFolder(files.folder, files.revision)
+        return read(files.name, folder, files.names, allow_pickle=self.options.allow_pickle)
+
+    def _arguments(self, folder: Path) -> dict[str, Any]:
+        gguf = {"gguf_file": str(folder / restating.GGUF_NAME)} if self.files.gguf else {}
         return {"trust_remote_code": self.options.trust_remote_code, **gguf}
 
     def _network(self, folder: Path, device: torch.device, dtype: torch.dtype) -> Any:
-        arguments = self._arguments()
+        arguments, stored = self._arguments(folder), self._stored
         config = transformers.AutoConfig.from_pretrained(folder, **arguments)
         _check_causal(config, self.name)
+        kind, origin = _auto_class(config), None
         if self.files.gguf:
-            arguments["quantization_config"] = transformers.GgufConfig(dequantize=True)
+            origin, arguments["quantization_config"] = folder, transformers.GgufConfig(dequantize=True)
+        elif type(config) in kind._model_mapping and (
+            state := restating.state(
+                stored, kind._model_mapping[type(config)], self.files.is_usual, device, dtype
+            )
+        ):
+            vars(config).pop("quantization_config", None)
+            kind, arguments = kind._model_mapping[type(config)], {"state_dict": state}
         else:
-            arguments["use_safetensors"] = self.files.weights[0].suffix == ".safetensors"
-        network, report = transformers.AutoModelForCausalLM.from_pretrained(
-            folder,
+            origin, arguments["use_safetensors"] = folder, self.files.weights[0].suffix == ".safetensors"
+        network, report = kind.from_pretrained(
+            origin,
             config=config,
             dtype=dtype,
             **self._placement(config, device, dtype),
@@ -116,34 +151,51 @@ class StoredModel:
             if isinstance(module, NewGELUActivation):  # the same function, in one pass and not eight
                 module.forward = torch.nn.GELU("tanh").forward
         if self.adapter:
-            network = _adapted(network, self.adapter, self.files.name)
+            network = _adapted(network, self.adapter, self._read(self.adapter), self.files.name)
         return network.eval().requires_grad_(False)
 
     def _placement(self, config: Any, device: torch.device, dtype: torch.dtype) -> dict[str, Any]:
         """By default on one GPU, or on several; or on the CPU, if other models have left too little room."""
         if device.type != "cuda" or self.options.device != "auto":
             return {"device_map": device}
-        with torch.device("meta"):
-            trust = self.options.trust_remote_code
-            outline = transformers.AutoModelForCausalLM.from_config(
-                config, trust_remote_code=trust, attn_implementation=None
-            )
+        if getattr(config, "quantization_config", None):  # it stays packed
+            size = sum(path.stat().st_size for path in self.files.weights)
+        else:
+            with torch.device("meta"):
+                trust = self.options.trust_remote_code
+                outline = _auto_class(config).from_config(
+                    config, trust_remote_code=trust, attn_implementation=None
+                )
+            size = outline.num_parameters() * dtype.itemsize
         free = [free_memory(torch.device("cuda", index)) for index in range(torch.cuda.device_count())]
-        shares = shares_of_gpus(outline.num_parameters() * dtype.itemsize, free)
+        shares = shares_of_gpus(size, free)
         if len(shares) > 1:
             return {"device_map": "auto", "max_memory": shares}
         return {"device_map": torch.device("cuda", *shares) if shares else torch.device("cpu")}
 
     def _tokenizer(self, folder: Path) -> Any:
+        arguments = self._arguments(folder)
         if self.adapter and (self.adapter.folder / "tokenizer_config.json").exists():
-            folder = self.adapter.folder
-        return transformers.AutoTokenizer.from_pretrained(folder, **self._arguments())
+            folder, arguments = self.adapter.folder, {"trust_remote_code": self.options.trust_remote_code}
+        try:
+            return transformers.AutoTokenizer.from_pretrained(folder, **arguments)
+        except (OSError, ValueError, TypeError, AttributeError) as error:
+            if self.files.gguf or "trust_remote_code" in str(error) or vocabulary.read(LocalFolder(folder)):
+                raise
+            raise _no_tokenizer(self.name) from error
 
     def _explain(self, error: Exception) -> str:
         if "trust_remote_code" in str(error):
             return f"{self.name} needs its own code to load; pass --trust-remote-code only if you trust it"
         if "Unrecognized configuration class" in str(error):
             return _not_causal(self.name)
+        if isinstance(error, ImportError):
+            return f"{self.name} needs another package ({first_line(error)}); install it"
+        if "does not recognize this architecture" in str(error):
+            return (
+                f"{self.name} is of an architecture that transformers lacks; upgrade transformers, or use "
+                "`modelprint compare`, which needs no architecture"
+            )
         return f"{self.name} could not be loaded ({first_line(error)}); check that its files are whole"
 
 
@@ -161,6 +213,17 @@ class BorrowedModel:
     @cached_property
     def identity(self) -> ModelIdentity:
         return ModelIdentity(name=self.name, digest=parameter_digest(self.network))
+
+    @cached_property
+    def checkpoint(self) -> Checkpoint:
+        """Without the changes of any adapter that is not merged."""
+        state = self.network.state_dict()
+        own = {key.replace(".base_layer", ""): one for key, one in state.items() if "lora_" not in key}
+        tokens = getattr(self.tokenizer, "get_vocab", dict)
+        return Checkpoint(
+            self.name, unwrapped(memory.weights_of(own)), self.network.config.to_dict(),
+            lambda: vocabulary.spelt(tokens()), is_adapted=len(own) < len(state),
+        )  # fmt: skip
 
     @contextmanager
     def open(self, *, exact: bool = False) -> Iterator[LanguageModel]:
@@ -183,27 +246,17 @@ def resolve(model: ModelLike, options: LoadOptions) -> Source:
     if not isinstance(model, str | os.PathLike):
         raise ModelprintError("give a loaded model together with its tokenizer, as (model, tokenizer)")
     trust = {"allow_pickle": options.allow_pickle, "trust_remote_code": options.trust_remote_code}
-    files = locate(os.fspath(model), **trust)
+    files = locate(os.fspath(model), **trust, any_layout=True)
     if not files.is_adapter:
         return StoredModel(files, None, options)
-    try:
-        config = json.loads((files.folder / ADAPTER_CONFIG).read_bytes())
-        base = config["base_model_name_or_path"] + (
-            f"@{config['revision']}" if config.get("revision") else ""
-        )
-    except (ValueError, KeyError, TypeError) as error:
-        raise ModelprintError(
-            f"the adapter_config.json of {files.name} names no base model; repair it"
-        ) from error
-    if config.get("megatron_config") and not options.trust_remote_code:
+    settings = adapters.settings_of(files.name, LocalFolder(files.folder))
+    if settings.get("megatron_config") and not options.trust_remote_code:
         raise ModelprintError(
             f"{files.name} names a module to import; pass --trust-remote-code only if you trust it"
         )
-    beneath = locate(base, **trust)
+    beneath = locate(options.adapter_base or adapters.base_of(files.name, settings), **trust, any_layout=True)
     if beneath.is_adapter:
-        raise ModelprintError(
-            f"{files.name} is an adapter on another adapter; merge them and give the result"
-        )
+        raise stacked(files.name)
     return StoredModel(beneath, files, options)
 
 
@@ -215,28 +268,44 @@ def find(known: ModelIdentity, options: LoadOptions) -> Source:
     return source
 
 
-def _adapted(network: Any, adapter: ModelFiles, base: str) -> Any:
+def _adapted(network: Any, adapter: ModelFiles, own: Checkpoint, base: str) -> Any:
     """By default peft drops a tensor that matches no layer, and leaves a layer without one untrained."""
     import peft  # takes a second to import
 
+    if (
+        tokens := adapters.tokens_of(own.weights)
+    ) and tokens != network.get_input_embeddings().num_embeddings:
+        network.resize_token_embeddings(tokens, mean_resizing=False)
     try:
         return peft.PeftModel.from_pretrained(network, str(adapter.folder), strict_adapter_check="error")
     except (RuntimeError, ValueError, KeyError) as error:
         if isinstance(error, torch.OutOfMemoryError):
             raise
-        raise ModelprintError(
-            f"the adapter {adapter.name} does not fit its base model {base} ({first_line(error)}); "
-            "check its adapter_config.json, or merge it where it was trained and give the result"
-        ) from error
+        raise adapters.misfit(adapter.name, base, first_line(error)) from error
 
 
 def _check_tokenizer(model: LanguageModel) -> None:
     """Without tokenizer files, transformers makes an empty tokenizer and says nothing."""
     (ids,) = model.encode([_SAMPLE])
     if "fox" not in model.tokenizer.decode(ids).replace(" ", "") or max(ids) >= len(model.embeddings):
-        raise ModelprintError(
-            f"{model.name} has no tokenizer that fits it; save its tokenizer beside its weights"
-        )
+        raise _no_tokenizer(model.name)
+
+
+def _no_tokenizer(name: str) -> ModelprintError:
+    return ModelprintError(
+        f"{name} has no tokenizer that fits it; save its tokenizer beside its weights, or use "
+        "`modelprint compare`, which needs none"
+    )
+
+
+def _auto_class(config: Any) -> Any:
+    """A vision-language model answers text alone as its language model does."""
+    family = config.model_type
+    has_eyes = (
+        family in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
+        and family not in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+    )
+    return transformers.AutoModelForImageTextToText if has_eyes else transformers.AutoModelForCausalLM
 
 
 def _check_causal(config: Any, name: str) -> None:
@@ -246,21 +315,6 @@ def _check_causal(config: Any, name: str) -> None:
     )
     if masked or config.is_encoder_decoder:
         raise ModelprintError(_not_causal(name))
-
-
-@contextmanager
-def _gguf_alone() -> Iterator[Path]:
-    """An empty folder, as transformers prefers a tokenizer that lies beside the file to the file's own.
-
-    It would also parse the header three times, and build its name table for every layer.
-    """
-    import gguf
-
-    once = patch.multiple(
-        gguf, GGUFReader=cache(gguf.GGUFReader), get_tensor_name_map=cache(gguf.get_tensor_name_map)
-    )
-    with TemporaryDirectory() as empty, once:
-        yield Path(empty)
 
 
 def _not_causal(name: str) -> str:

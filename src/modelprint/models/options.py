@@ -15,6 +15,7 @@ class LoadOptions:
     dtype: str = "auto"
     trust_remote_code: bool = False  # run Python files that come with a model
     allow_pickle: bool = False  # read .bin weights, with PyTorch's restricted unpickler
+    adapter_base: str | None = None  # in place of the base model that an adapter names
 
 
 DEFAULT_OPTIONS = LoadOptions()

@@ -10,9 +10,9 @@ import transformers
 from torch import Tensor
 from transformers.modeling_outputs import BaseModelOutput
 
+from modelprint.checkpoints.files import locate
 from modelprint.errors import ModelprintError, first_line
 from modelprint.models.borrowing import quiet_transformers
-from modelprint.models.files import locate
 from modelprint.models.loading import NO_ADAPTER
 from modelprint.models.options import LoadOptions
 

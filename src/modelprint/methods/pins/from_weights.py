@@ -27,7 +27,7 @@ CHUNK = 160
 
 def pin_weights(model: ModelLike, rule: PinRule, seed: int, options: LoadOptions, reporter: Reporter) -> Pin:
     source, references, kept = resolve(model, options), {}, list[Prompt]()
-    is_quantised = isinstance(source, StoredModel) and source.files.is_quantised_gguf()
+    is_quantised = isinstance(source, StoredModel) and source.is_quantised
     with source.open(exact=True) as opened:
         ways = _ways(opened, reporter)
         with reporter.stage(

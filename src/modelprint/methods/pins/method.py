@@ -25,7 +25,8 @@ class PinTest(Test[Pin, Conditions]):
     fingerprint_type = Pin
     conditions_type = Conditions
     options = frozenset(
-        "access beta model api dialect concurrency body device dtype trust_remote_code allow_pickle".split()
+        "access beta model api dialect concurrency body device dtype trust_remote_code allow_pickle "
+        "adapter_base".split()
     )
     is_repeatable = True
 

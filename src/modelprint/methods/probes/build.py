@@ -10,9 +10,8 @@ from modelprint.core.documents import save
 from modelprint.errors import ModelprintError
 from modelprint.methods.probes import sanity
 from modelprint.methods.probes.calibration import calibrate
-from modelprint.methods.probes.kinship import Profile, profile
 from modelprint.methods.probes.making import finished_probes, make_probes
-from modelprint.methods.probes.panel import Panel
+from modelprint.methods.probes.panel import Panel, Profile, profile
 from modelprint.methods.probes.recorder import ModelVariant, Recorder
 from modelprint.methods.probes.schema import (
     Control,
@@ -22,18 +21,17 @@ from modelprint.methods.probes.schema import (
     Recipe,
     Reference,
 )
-from modelprint.methods.probes.scores import Scorer, best_threshold, mass
+from modelprint.methods.probes.scores import Scorer, best_threshold
 from modelprint.models.loading import Source, resolve
 from modelprint.models.options import LoadOptions, ModelLike
+from modelprint.neurons.sampling import sample
 from modelprint.progress import Reporter
 from modelprint.store.journal import Journal
-from modelprint.targets.access import restrict
 from modelprint.targets.observations import Access, PromptMode, Response
 from modelprint.workers.executor import Workers
 
 DECOYS = 2
 MAX_THRESHOLD = 0.6  # of the gap: ordinary fine-tunes keep about this much
-RELATIVE_SHARE = 0.4  # of the gap: a control this close to the base is not independent
 
 
 def build(
@@ -103,9 +101,6 @@ def build(
         Control(model=source.identity, responses=keep(responses), run=run)
         for (run, source), responses in zip(members, answers, strict=True)
     ]
-    if not paper:
-        kept = _without_relatives(kept, own[:count], rule, panel)
-        _require_power(len({control.run for control in kept}), recipe, rule)
     parents = [
         Parent(model=a.source.identity, responses=keep(inherited[0]), sibling=keep(inherited[1]))
         for a in ancestors
@@ -123,6 +118,8 @@ def build(
         controls=kept,
         decoys=[decoy.source.identity for decoy in panel.decoys],
         dropped=panel.dropped,
+        # A sibling has the same neurons, so they say nothing where there is a parent.
+        sketch=None if paper or parent else sample(base.tower, np.random.default_rng([seed, 4])).sketch(),
     )
     if not paper:  # the most telling first; the controls have no say, so the null stays fair
         fingerprint = fingerprint.take(sorted(range(count), key=lambda index: -quantised[index].positive))
@@ -168,23 +165,3 @@ def _require_power(runs: int, recipe: Recipe, rule: ProbeRule) -> None:
             f"{runs} independent controls cannot reach an error rate of {rule.alpha:.2g} "
             f"with {recipe.probes} probes, which takes {needed}; add --control models, or raise --alpha"
         )
-
-
-def _without_relatives(
-    controls: list[Control], base: list[Response], rule: ProbeRule, panel: Panel
-) -> list[Control]:
-    """Catch what the weights hide: a relative whose axes were permuted, rotated or cut."""
-
-    def score(responses: list[Response]) -> float:
-        return float(mass([restrict(response, Access()) for response in responses[: len(base)]], rule).mean())
-
-    scores, top = [score(control.responses) for control in controls], score(base)
-    typical = float(np.quantile(scores, 0.5, method="lower"))
-    limit = typical + RELATIVE_SHARE * (top - typical)
-    if top < 4 * typical:  # the probes are too weak to tell, and dropping a control would narrow the null
-        return controls
-    related = {control.run for control, value in zip(controls, scores, strict=True) if value > limit}
-    for control in controls:
-        if control.run in related:
-            panel.drop(control.model.name, "it answers the probes like a relative of the base")
-    return [control for control in controls if control.run not in related]

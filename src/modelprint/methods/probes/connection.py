@@ -2,20 +2,26 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 from modelprint.core.budget import Budget
 from modelprint.core.protocols import Target
 from modelprint.core.settings import Settings
+from modelprint.errors import ModelprintError
 from modelprint.methods.probes.controls import easiest_phrases
 from modelprint.methods.probes.results import Conditions
 from modelprint.methods.probes.schema import LineageFingerprint
 from modelprint.models.options import ModelLike
+from modelprint.neurons.evidence import Evidence
+from modelprint.neurons.sketch import Sketch
 from modelprint.progress import Reporter
 from modelprint.targets import dialects, endpoint
 from modelprint.targets.observations import Access
 from modelprint.targets.preflight import Preflight
 from modelprint.text import storable
+
+if TYPE_CHECKING:
+    from modelprint.models.loading import Source
 
 
 def sizes(fingerprint: LineageFingerprint, settings: Settings, *, is_paid: bool) -> Access:
@@ -75,6 +81,26 @@ def to_model(
         with reporter.stage("Loading the suspect", 1) as advance:
             opened = stack.enter_context(source.open(exact=True))
             advance(1)
+        if (
+            fingerprint.sketch
+            and "access" not in settings.own
+            and settings.method_for(fingerprint) == "default"
+        ):
+            conditions = conditions.model_copy(
+                update={"weights": _weights(fingerprint.sketch, source, reporter)}
+            )
         if fingerprint.prompt_mode == "chat":
             require_template(opened, "check it with a fingerprint that was made without --chat")
         yield LocalModel(opened, fingerprint.prompt_mode, conditions.access, source.name), conditions
+
+
+def _weights(sketch: Sketch, source: "Source", reporter: Reporter) -> Evidence | None:
+    from modelprint.neurons.layout import towers
+    from modelprint.neurons.matching import Matcher
+    from modelprint.neurons.sampling import Sample
+
+    try:
+        return Matcher(Sample.of(sketch), towers(source.checkpoint)[0]).search(reporter)
+    except ModelprintError as error:  # transformers loads some quantisations that we cannot read
+        reporter.note(f"Only the probes are used: {str(error).partition(';')[0]}.")
+        return None

@@ -27,7 +27,7 @@ class ProbeTest(Test[LineageFingerprint, Conditions]):
     conditions_type = Conditions
     options = frozenset(
         "access top_k samples z model api dialect prefill concurrency body "
-        "device dtype trust_remote_code allow_pickle".split()
+        "device dtype trust_remote_code allow_pickle adapter_base".split()
     )
 
     def connect(

@@ -3,17 +3,43 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
+
+from modelprint.checkpoints.files import is_cached
 from modelprint.errors import ModelprintError, ModelUnavailableError
 from modelprint.methods.probes import catalogue
 from modelprint.methods.probes.catalogue import Entry
-from modelprint.methods.probes.kinship import Profile, profile
 from modelprint.methods.probes.schema import Dropped
-from modelprint.models.files import is_cached
-from modelprint.models.loading import resolve
+from modelprint.models.loading import Source, resolve
 from modelprint.models.options import LoadOptions, ModelLike
+from modelprint.neurons.evidence import WeightRule
+from modelprint.neurons.layout import Tower, towers
+from modelprint.neurons.matching import examine
 from modelprint.progress import Reporter
 
 DEFAULT_CONTROLS = 7
+KIN_ERROR_RATE = 1e-4
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    source: Source
+    millions: float
+    vocabulary: int
+    chats: bool  # it has a template
+    tower: Tower
+
+    def is_kin(self, other: "Profile") -> bool:
+        evidence = examine(self.tower, other.tower, np.random.default_rng(0), with_map=False)
+        return evidence.judge(WeightRule(), KIN_ERROR_RATE).verdict == "derived"
+
+
+def profile(source: Source) -> Profile:
+    """Loading it now finds any fault before the search does."""
+    with source.open() as model:
+        millions = sum(weight.numel() for weight in model.network.parameters()) / 1e6
+        tokens, chats = len(model.embeddings), bool(model.tokenizer.chat_template)
+    return Profile(source, millions, tokens, chats, towers(source.checkpoint)[0])
 
 
 @dataclass

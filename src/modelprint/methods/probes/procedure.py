@@ -8,6 +8,7 @@ from modelprint.methods.probes.interview import Interview, ProbeCheck, Question
 from modelprint.methods.probes.results import InterimAnalysis, LineageResult, LineageVerdict
 from modelprint.methods.probes.schema import RULE, ProbeRule
 from modelprint.methods.probes.verdict import Analysis, schedule
+from modelprint.methods.probes.weighing import with_weights
 from modelprint.stats.binomial import at_most
 
 _NO_ROUTE = {
@@ -41,6 +42,10 @@ class Procedure:
         self.analyses: list[InterimAnalysis] = []
 
     def run(self) -> Steps[LineageResult]:
+        result = yield from self._probe()
+        return with_weights(result, self.conditions.weights, self.rule) if self.conditions.weights else result
+
+    def _probe(self) -> Steps[LineageResult]:
         if self.conditions.setup and self.conditions.setup.route == "chat":
             return self._result("inconclusive", _NO_ROUTE[self.fingerprint.prompt_mode])
         yield from self.interview.ask(self.controls.sanity)
@@ -51,6 +56,7 @@ class Procedure:
             self.conditions.access,
             self.check.terms.method,
         )
+        own_share = 1 - self.rule.weights_share * bool(self.conditions.weights)
         for count, share in schedule(planned, method, self.rule):
             if not self.check.holds(count - 1):
                 return self._result("inconclusive", "The record ends before today's test does. Check again.")
@@ -58,8 +64,9 @@ class Procedure:
             if failed := _failed(steady := self.controls.steady()):
                 return self._result("inconclusive", failed, [self.controls.positive(), *steady])
             seen = list(map(self.interview.observe, self.probes))
-            analysis = Analysis.of(self.fingerprint, seen, access, method, self.rule, share)
-            if analysis and (result := (yield from self._conclude(analysis, is_last=count == planned))):
+            analysis = Analysis.of(self.fingerprint, seen, access, method, self.rule, own_share * share)
+            result = (yield from self._conclude(analysis, is_last=count == planned)) if analysis else None
+            if result is not None:
                 return result
         answered = sum(one is not None for one in seen)
         reason = f"Only {answered} of {planned} probes got a usable answer. Check that no filter blocks them."

@@ -7,6 +7,7 @@ from typing import Any
 from modelprint.core.results import Rows
 from modelprint.methods.probes.results import LineageResult, Scores
 from modelprint.methods.probes.schema import LineageFingerprint
+from modelprint.neurons.wording import figures
 from modelprint.pages.charts import Bars, Lines, Point, Scale
 
 HEADLINES = {
@@ -25,6 +26,7 @@ def describe(made: LineageFingerprint, *, reveal: bool) -> tuple[Rows, dict[str,
             "probes",
             f"{made.size}, and {len(made.sanity_prompts)} sanity prompts, as {_SENT_AS[made.prompt_mode]}",
         ),
+        *([("sketch", f"{len(made.sketch.places)} neurons of each layer")] if made.sketch else []),
         *(("decoy", decoy.name) for decoy in made.decoys),
         *(("control", f"{control.model.name} (run {control.run + 1})") for control in made.controls),
         *(("left out", f"{dropped.name}: {dropped.reason}") for dropped in made.dropped),
@@ -41,7 +43,8 @@ def describe(made: LineageFingerprint, *, reveal: bool) -> tuple[Rows, dict[str,
 
 def page(result: LineageResult) -> dict[str, Any]:
     bars = result.scores and _among_controls(result.scores)
-    return {"headlines": HEADLINES, "bars": bars, "growth": _growth(result)}
+    neurons = result.weights and figures(result.weights.evidence, result.weights.verdict)
+    return {"headlines": HEADLINES, "neurons": neurons, "bars": bars, "growth": _growth(result)}
 
 
 def _among_controls(scores: Scores) -> Bars:

@@ -5,6 +5,8 @@ from typing import Literal
 from pydantic import Field, JsonValue
 
 from modelprint.core.results import Result, Rows
+from modelprint.neurons import wording
+from modelprint.neurons.evidence import Evidence
 from modelprint.store.schema import ModelIdentity, Schema
 from modelprint.targets.dialects import Setup
 from modelprint.targets.observations import Access, Route
@@ -34,6 +36,15 @@ class InterimAnalysis(Schema):
     threshold: float
 
 
+class WeightFinding(Schema):
+    """What the suspect's weights showed, on their own share of alpha."""
+
+    verdict: LineageVerdict
+    p_value: float
+    test: Literal["order", "search"]
+    evidence: Evidence = Field(repr=False)
+
+
 class LineageResult(Result):
     """Its p-value is under the null "an independent model like the controls"."""
 
@@ -45,6 +56,7 @@ class LineageResult(Result):
     route: Route = "raw"  # "chat" if no probe could get through
     base: str
     scores: Scores | None = None  # None when the suspect gave no usable answers
+    weights: WeightFinding | None = None  # None if they were not read
     looks: list[InterimAnalysis] = Field(default_factory=list, repr=False)
     probes: list[ProbeScore] = Field(default_factory=list, repr=False)
 
@@ -63,6 +75,7 @@ class LineageResult(Result):
             parent = "" if scores.parent is None else f", parent {scores.parent:.2f}"
             known = f"controls {min(controls):.2f} to {max(controls):.2f}{parent}, base {scores.base:.2f}"
             rows.append(("score", f"{scores.suspect:.2f} (threshold {scores.threshold:.2f}; {known})"))
+        rows += wording.figures(self.weights.evidence, self.weights.verdict) if self.weights else []
         return [*rows, ("queries", f"{self.queries}, seeing {self.seen}")]
 
 
@@ -75,5 +88,6 @@ class Conditions(Schema):
     model: ModelIdentity | None = (
         None  # of a local one; only in a record, as hashing the weights takes a while
     )
+    weights: Evidence | None = None  # of a local one, against the base's sketch
     has_controls: bool = True  # a record in format 1 has only the sanity prompts
     retired: JsonValue = None  # what such a record holds for a test that is no longer run

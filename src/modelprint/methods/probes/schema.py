@@ -5,6 +5,8 @@ from typing import ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
+from modelprint.neurons.evidence import WeightRule
+from modelprint.neurons.sketch import Sketch
 from modelprint.search.settings import SearchSettings
 from modelprint.store.schema import (
     MAX_ITEMS,
@@ -21,7 +23,7 @@ from modelprint.targets.observations import Probe, PromptMode, Response, Text, W
 
 MAX_PROBES = MAX_ITEMS
 MAX_CONTROLS = 200
-RULE = "probes/2"
+RULE = "probes/3"
 
 
 class Recipe(Schema):
@@ -93,6 +95,9 @@ class ProbeRule(Rule):
     suggestive_p_value: Share = 0.05
     suggestive_chat_p_value: Share = 0.5
 
+    weights: WeightRule = WeightRule()
+    weights_share: float = Field(default=0.02, gt=0, lt=1)  # of alpha, where a suspect's weights are read
+
     # The controls within a check.
     probes_per_positive: int = Field(default=3, ge=1)
     least_positives: int = Field(default=8, ge=1, le=1000)  # before a suspect is cleared
@@ -152,6 +157,7 @@ class LineageFingerprint(Manifest):
     controls: list[Control] = Field(min_length=2, max_length=MAX_CONTROLS, repr=False)
     decoys: list[ModelIdentity]
     dropped: list[Dropped]
+    sketch: Sketch | None = Field(default=None, repr=False)  # of the base's weights
 
     @property
     def questions(self) -> list[Probe]:

@@ -1,0 +1,1 @@
+"""Lineage from two sets of weights: `compare` and `identify`."""
