@@ -70,9 +70,10 @@ class Nursery(DerivedWorld):
         self.setting, self.independent = SETTINGS[name], options.independent
         steps, large = options.training_steps or self.setting.steps, options.large or self.setting.large
         super().__init__(options.cache / f"nursery-{name}-{steps}", options.seed, "auto", options.recipe)
-        self.small = [self._trained(f"small-{n}", SMALL, steps) for n in range(options.small)]
+        self.steps = steps
+        self.small = [self.trained(f"small-{n}", SMALL) for n in range(options.small)]
         large_steps = int(self.setting.large_steps * steps)
-        self.large = [self._trained(f"large-{n}", LARGE, large_steps) for n in range(large)]
+        self.large = [self.trained(f"large-{n}", LARGE, large_steps) for n in range(large)]
         self.bases = self.small + self.large
 
     def panel(self, base: str, method: str) -> dict:
@@ -101,10 +102,15 @@ class Nursery(DerivedWorld):
         others = [model for model in self.small if model != base]
         return random.Random(f"{self.seed} {Path(base).name}").sample(others, len(others))
 
-    def _trained(self, name: str, shape: tuple[int, int], steps: int) -> str:
+    def trained(self, name: str, shape: tuple[int, int], steps: int = 0, start: str = "") -> str:
+        """Runs with the same `start` share their initialisation, and nothing else."""
+        steps = steps or self.steps
+
         def train(draft: Path) -> None:
-            torch.manual_seed(random.Random(name).getrandbits(32))
+            torch.manual_seed(random.Random(start or name).getrandbits(32))
             model, rate = self.setting.network(*shape), self.setting.rate
+            if start:
+                torch.manual_seed(random.Random(name).getrandbits(32))
             optimiser = torch.optim.AdamW(model.parameters(), rate, (0.9, 0.95), fused=True)
             schedule = torch.optim.lr_scheduler.OneCycleLR(
                 optimiser, rate, total_steps=steps, pct_start=0.1, cycle_momentum=False

@@ -83,13 +83,15 @@ class Zoo(DerivedWorld):
             *(self.pruned(name, 20) for name in independent),
         ]
 
+    def tuned(self, base: str) -> Suspect:
+        def make():
+            return derivatives.fine_tune(self.load(base), self.tokenizer(base), fortunes() / "computers", 1)
+
+        return self.derived(base, "fine-tuned-computers-1", make)
+
     def family(self, base: str) -> list[Suspect]:
         load, tokenizer = self.load, self.tokenizer
-        tuned = self.derived(
-            base,
-            "fine-tuned-computers-1",
-            lambda: derivatives.fine_tune(load(base), tokenizer(base), fortunes() / "computers", 1),
-        )
+        tuned = self.tuned(base)
         has_instruct = base in (SMOL_135M, SMOL_360M)
         released = f"{base}-Instruct" if has_instruct else base
         return [

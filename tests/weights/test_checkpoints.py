@@ -64,6 +64,14 @@ def test_packed_layers_unpack_as_their_own_packages_do(layer):
     assert weight.whole().dtype == np.float32
 
 
+@pytest.mark.parametrize("dtype", [torch.float8_e4m3fn, torch.float8_e5m2, torch.bfloat16, torch.float16])
+def test_narrow_floats_read_as_pytorch_reads_them(tmp_path, dtype):
+    values = torch.arange(1 << 16).short().view(torch.uint8).view(dtype)
+    save_file({"all": values}, tmp_path / "values")
+    read, finite = safetensors.read(LocalBlob(tmp_path / "values"))["all"].whole(), values.float().isfinite()
+    np.testing.assert_array_equal(read[finite], values.float()[finite])
+
+
 def in_eight_bits(tensors, names):
     """Each inner matrix as bytes, with a scale for each row."""
     for key in [key for key in tensors if key.endswith("proj.weight")]:

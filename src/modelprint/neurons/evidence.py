@@ -21,7 +21,7 @@ class WeightRule(Schema):
     order_share: float = Field(default=1e-4, gt=0, lt=1)
     # Independent models share some neurons. The search assumes that no layer shares more than this.
     common_neurons: float = Field(default=0.2, gt=0, lt=1)
-    least_similarity: Share = 0.2  # below it, a common order may come from a common initialisation alone
+    least_similarity: Share = 0.35  # below it, a common order may come from a common initialisation alone
     least_agreement: Share = 0.05  # of the anchors' geometry, for the search to count as working
     trained_structure: float = Field(default=1.3, gt=1)
 
