@@ -23,6 +23,7 @@ TABLES = {
         "`compare` on the zoo and its disguises, beside modelDNA and Cisco's kit",
     ),
     "weights-null": ("weights.null", "The p-values of `compare`, on tiny models trained from scratch"),
+    "weights-library": ("weights.library", "`compare` on each pair of the known bases that can be reached"),
     "weights-speed": ("weights.speed", "`compare` at Llama-3-8B's shape, and `identify` against 60 sketches"),
     "exact": ("integrity.exact", "Verdicts from exact twins, with scores or from labels"),
     "images": (
@@ -43,6 +44,8 @@ TABLES = {
     "efficiency": ("speed.efficiency", "Inner loops and start-up, beside what the machine can do"),
     "scaling": ("speed.scaling", "Each command and call, on a small input and on one ten times larger"),
     "overhead": ("speed.overhead", "Our share of the time of checking an API"),
+    "sweeps": ("speed.sweeps", "A sweep of many URLs, beside one at a time"),
+    "busy": ("speed.busy", "Commands beside a busy process, their forecasts, and hashing"),
     "cluster": ("speed.cluster", "One Ray worker beside two"),
 }
 

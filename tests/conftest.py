@@ -1,9 +1,11 @@
 import gc
 import shutil
+import subprocess
 import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import tiny
@@ -13,6 +15,7 @@ from typer.testing import CliRunner
 
 import modelprint
 from benchmarks.lineage import gguf_export, zoo
+from benchmarks.servers import answering
 from modelprint.cli.main import app
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -153,3 +156,36 @@ def gguf_files(tmp_path_factory):
     for recipe, path in files.items():
         gguf_export.quantise(folder / "f16.gguf", path, recipe)
     return files
+
+
+@pytest.fixture(scope="session")
+def authority(tmp_path_factory):
+    """OpenSSL's timestamp authority on loopback, under a root of its own, and an author's key."""
+    if not shutil.which("openssl"):
+        pytest.skip("openssl is not on the PATH")
+    folder, requests = tmp_path_factory.mktemp("authority"), []
+
+    def openssl(arguments, given=None):
+        command = ["openssl", *arguments.split()]
+        return subprocess.run(command, cwd=folder, input=given, capture_output=True, check=True).stdout
+
+    def reply(_, request):
+        requests.append(request)
+        (folder / "query").write_bytes(request)
+        return 200, openssl("ts -reply -config tsa.cnf -section tsa -queryfile query")
+
+    new = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2"
+    openssl(f"{new} -subj /CN=Root -keyout root.key -out root.pem")
+    uses = "-addext extendedKeyUsage=critical,timeStamping -addext basicConstraints=CA:FALSE"
+    openssl(f"{new} -subj /CN=Clock -keyout tsa.key -out tsa.pem -CA root.pem -CAkey root.key {uses}")
+    openssl("genpkey -algorithm ED25519 -out author.key")
+    openssl("pkey -in author.key -pubout -out author.pub")
+    (folder / "tsa.cnf").write_text(
+        "[tsa]\nserial=serial\nsigner_cert=tsa.pem\nsigner_key=tsa.key\nsigner_digest=sha256\n"
+        "default_policy=1.2.3.4\ndigests=sha256\ness_cert_id_alg=sha256\n"
+    )
+    with answering(reply) as url:
+        files = {"root": "root.pem", "key": "author.key", "public": "author.pub"}
+        yield SimpleNamespace(
+            url=url, requests=requests, **{name: folder / one for name, one in files.items()}
+        )

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from modelprint.api.records import digest as digest
     from modelprint.api.records import excerpt as excerpt
     from modelprint.api.records import report as report
+    from modelprint.api.signing import sign as sign
     from modelprint.api.sweep import ScanRow as ScanRow
     from modelprint.api.sweep import scan as scan
     from modelprint.api.watching import timeline as timeline
@@ -55,6 +56,7 @@ _HOMES = {
     "Answer": "core.results",
     "Comparison": "methods.weights.comparison",
     "Identification": "methods.weights.identification",
+    "sign": "api.signing",
     "pin": "api.pinning",
     "watch": "api.watching",
     "timeline": "api.watching",

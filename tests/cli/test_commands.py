@@ -15,11 +15,16 @@ def test_exit_codes_follow_the_verdict(cli, folders, tiny_file, tmp_path):
     with torch.no_grad():
         broken[0].lm_head.weight.fill_(torch.nan)
     targets = [folders["base"], folders["independent"], tiny.saved(broken, tmp_path)]
-    results = [cli("verify", tiny_file, target) for target in targets]
+    results = [cli("verify", tiny_file, target, "--access", "full") for target in targets]
     assert [result.exit_code for result in results] == [0, 1, 3]
     assert [result.stdout.split(":")[0] for result in results] == ["derived", "not-detected", "inconclusive"]
     assert "--parent" in results[0].stdout
     assert "does not prove independence" in results[1].stdout
+    expecting = [
+        cli("verify", tiny_file, one, "--access", "full", "--expect", "not-detected") for one in targets
+    ]
+    assert [result.exit_code for result in expecting] == [1, 0, 3]
+    assert cli("verify", tiny_file, targets[2]).exit_code == 0  # its neurons are still the base's
 
 
 def test_json_is_one_object_on_stdout(cli, folders, tiny_file):

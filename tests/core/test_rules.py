@@ -80,7 +80,7 @@ def test_a_later_release_keeps_digests_and_calls_no_record_forged(smol, loopback
 
 def test_results_say_what_their_error_rate_rests_on(cli, smol, loopback):
     result = json.loads(cli("verify", smol, loopback(StandIn(modelprint.load(smol))), "--json").stdout)
-    assert (result["guarantee"], result["rule"]) == ("modelled", "probes/2")
+    assert (result["guarantee"], result["rule"]) == ("modelled", "probes/3")
     assert [(one["kind"], one["holds"]) for one in result["controls"]] == [
         ("positive", True),
         ("repeat", True),

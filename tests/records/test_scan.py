@@ -2,6 +2,7 @@ import csv
 import gc
 import io
 import json
+import threading
 
 import pytest
 import transformers
@@ -9,6 +10,7 @@ from stand_in import StandIn
 
 import modelprint
 from modelprint.core import runner
+from modelprint.models.loading import StoredModel
 from modelprint.targets.lists import read_targets
 
 
@@ -25,15 +27,59 @@ def test_one_failure_does_not_stop_a_sweep(cli, tiny_file, folders, tmp_path):
     assert models() == before
 
 
-def test_alpha_is_shared_among_all_checks(smol, tiny_file, loopback, monkeypatch):
-    made, alphas, run = modelprint.load(smol), [], runner.run
-    monkeypatch.setattr(
-        runner, "run", lambda *arguments: alphas.append(arguments[3].alpha) or run(*arguments)
-    )
-    urls = [loopback(StandIn(made, related)) for related in (True, False)]
-    rows = modelprint.scan([smol, made], [*urls, urls[0]])
-    assert [row.verdict for row in rows] == ["derived"] * 2 + ["not-detected"] * 2
-    assert alphas == [0.01 / 4] * 4
+def graded(made, chance):
+    """A server that gives each probe's word with this chance."""
+    server = StandIn(made)
+    server.known = {probe.prompt: (probe.positive, chance) for probe in made.probes}
+    return server
+
+
+def test_a_marginal_suspect_is_accused_alone_but_not_among_many(smol, loopback):
+    made = modelprint.load(smol)
+    marginal, sure = loopback(graded(made, 0.0195)), loopback(graded(made, 0.3))
+    others = [f"{loopback(StandIn(made, related=False))}/v1?n={number}" for number in range(18)]
+    assert modelprint.verify(made, marginal).verdict == "derived"
+    rows = modelprint.scan(made, [marginal, sure, *others, sure])
+    assert [row.verdict for row in rows] == ["inconclusive", "derived", *["not-detected"] * 18]
+    assert rows[0].p_value <= 0.01 < rows[0].adjusted_p_value
+    assert rows[1].adjusted_p_value == pytest.approx(20 * rows[1].p_value)
+
+
+def test_a_sweep_that_cannot_succeed_sends_nothing(smol, loopback, tmp_path, refused):
+    url = loopback(lambda _: pytest.fail("a request was sent"))
+    (listed := tmp_path / "list.txt").write_text("".join(f"{url}/{number}\n" for number in range(10_000)))
+    assert "would not stand out" in refused("scan", smol, "--list", listed)
+
+
+def test_hosts_are_checked_at_once_and_each_within_its_limit(smol, loopback):
+    made, both = modelprint.load(smol), threading.Barrier(2, timeout=30)
+
+    def host():
+        server, busy, first = StandIn(made), threading.Semaphore(1), [both]
+
+        def reply(request):
+            if first:
+                first.pop().wait()
+            assert busy.acquire(blocking=False) or request.command == "GET"
+            try:
+                return server(request)
+            finally:
+                busy.release()
+
+        return loopback(reply)
+
+    urls = [f"{url}/v1?n={number}" for url in (host(), host()) for number in range(2)]
+    rows = modelprint.scan(smol, urls, request=modelprint.RequestFormat(concurrency=1))
+    assert [row.verdict for row in rows] == ["derived"] * 4
+    assert not both.broken
+
+
+def test_a_local_suspect_is_loaded_once_for_all_fingerprints(smol, tiny_file, folders, monkeypatch, cli):
+    loads, load = [], StoredModel._network
+    monkeypatch.setattr(StoredModel, "_network", lambda *arguments: loads.append(1) or load(*arguments))
+    table = cli("scan", tiny_file, folders["base"], "--fingerprint", smol).stdout
+    assert (len(loads), len(table.splitlines())) == (1, 3)
+    assert "HuggingFaceTB/SmolLM2-135M" in table
 
 
 def test_a_killed_sweep_resumes(smol, loopback, notes, monkeypatch):
@@ -41,14 +87,14 @@ def test_a_killed_sweep_resumes(smol, loopback, notes, monkeypatch):
     servers = [StandIn(made), StandIn(made)]
     urls = list(map(loopback, servers))
 
-    def killed(fingerprint, path, target, *rest):
+    def killed(fingerprint, path, target, *rest, **named):
         if target == urls[1]:
             raise KeyboardInterrupt
-        return run(fingerprint, path, target, *rest)
+        return run(fingerprint, path, target, *rest, **named)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(runner, "run", killed)
-        modelprint.scan(smol, urls)
+        modelprint.scan(smol, urls, hosts=1)
     asked = len(servers[0].bodies)
     assert [row.verdict for row in modelprint.scan(smol, urls, reporter=notes)] == ["derived"] * 2
     assert (len(servers[0].bodies), "1 of 2 checks" in notes.text) == (asked, True)

@@ -161,6 +161,15 @@ def test_exact_p_values_are_uniform_and_nobody_is_accused():
     assert {result.verdict for result in results} == {"not-detected"}
 
 
+def test_one_odd_neuron_does_not_stand_for_a_whole_layer():
+    base, other = trained_like(0), trained_like(1)
+    with torch.no_grad():
+        for ours, theirs in zip(base[0].model.layers, other[0].model.layers, strict=True):
+            ours.post_attention_layernorm.weight[5] = 100
+            theirs.mlp.gate_proj.weight[7, 5] = 100
+    assert modelprint.compare(base, other, seed=0).verdict == "not-detected"
+
+
 def test_a_mere_trace_of_a_common_start_is_no_accusation():
     base = tiny.pair(0, **SHAPES["llama"] | {"hidden_size": 256, "num_hidden_layers": 8})
     far = copy.deepcopy(base[0])

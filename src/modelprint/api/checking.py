@@ -25,6 +25,7 @@ def verify(
     alpha: float | None = None,
     seed: int | None = None,
     start: int | None = None,
+    exhaustive: bool = False,
     record: FilePath | None = None,
     overwrite: bool = False,
     request: RequestFormat = DEFAULT_REQUEST,
@@ -43,13 +44,14 @@ def verify(
     A stray one is an error.
     `encoder` is where the twins' encoder is, if not where they say. A check from labels alone loads it.
     `seed` fixes the order of the queries, and any samples. `record` names a file for the evidence.
+    An `exhaustive` check does not stop early, and gives one p-value whatever `alpha` is.
     """
     whole, path = opened(fingerprint)
     record_path = destination(record, overwrite, sources=(path,))
     settings = settings_of(
         method=method, alpha=alpha, seed=seed, start=start, request=request, options=options,
         is_recorded=bool(record), access=access, top_k=top_k, samples=samples, z=z, beta=beta,
-        encoder=encoder,
+        encoder=encoder, exhaustive=exhaustive,
     )  # fmt: skip
     with checked_settings():
         return runner.run(whole, path, target, settings, reporter, record=record_path, overwrite=overwrite)

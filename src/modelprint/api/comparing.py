@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from modelprint.api.arguments import check_alpha, check_seed
 from modelprint.checkpoints.checkpoint import Checkpoint
 from modelprint.checkpoints.opening import open_checkpoint
-from modelprint.errors import ModelprintError
+from modelprint.errors import ModelprintError, naming_extras
 from modelprint.methods.weights import comparison, identification
 from modelprint.methods.weights import library as bases
 from modelprint.methods.weights.comparison import Comparison
@@ -17,6 +17,7 @@ from modelprint.progress import SILENT, Reporter
 from modelprint.store.files import FilePath, as_path
 
 
+@naming_extras()
 def compare(
     base: ModelLike,
     suspect: ModelLike,
@@ -36,6 +37,7 @@ def compare(
     return comparison.compare(_opened(base, options), _opened(suspect, options), alpha, seed, reporter)
 
 
+@naming_extras()
 def identify(
     model: ModelLike,
     *,

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal, TypedDict, Unpack
 
 from modelprint.api.arguments import Fingerprint, check_seed, checked_settings, destination, opened
 from modelprint.core.request import DEFAULT_REQUEST, RequestFormat
 from modelprint.core.settings import Settings, flag
-from modelprint.errors import ModelprintError
+from modelprint.errors import ModelprintError, naming_extras
 from modelprint.methods.probes.schema import LineageFingerprint, ProbeRule, Recipe
 from modelprint.methods.twins.schema import IntegrityFingerprint, TwinRecipe
 from modelprint.models.options import DEFAULT_OPTIONS, EncoderLike, LoadOptions, ModelLike, Preprocessing
@@ -16,7 +16,7 @@ from modelprint.store import commitment
 from modelprint.store.files import FilePath, as_path
 from modelprint.store.ledger import FILE, Ledger
 from modelprint.store.schema import Method
-from modelprint.workers.executor import start_workers
+from modelprint.workers import start_workers
 
 if TYPE_CHECKING:
     from modelprint.methods.twins.connection import ApplicationLike
@@ -24,6 +24,25 @@ if TYPE_CHECKING:
 _PUBLISHED_PREPROCESSING = Preprocessing()
 
 
+class Tuning(TypedDict, total=False):
+    """The finer settings of the search for probes. `Recipe` and `SearchSettings` explain each."""
+
+    screening: int
+    decoy_weight: float
+    decoy_floor: float
+    late_bias: float
+    rank_bias: float
+    equalise: bool
+    momentum: float
+    greedy: bool
+    combine: int
+    patience: int
+    rechecks: int
+    goal: float | None
+    batch: int
+
+
+@naming_extras()
 def fingerprint(
     model: ModelLike,
     output: FilePath | None = None,
@@ -41,13 +60,28 @@ def fingerprint(
     ray: str | None = None,
     workers: int | None = None,
     reporter: Reporter = SILENT,
-    **settings: object,
+    probes: int | None = None,
+    steps: int | None = None,
+    candidates: int | None = None,
+    top_k: int | None = None,
+    suffix_length: int | None = None,
+    base_prompt: str | None = None,
+    placeholder: str | None = None,
+    pairs: Literal["category", "random"] | None = None,
+    margin_weight: float | None = None,
+    robustness_weight: float | None = None,
+    **tuning: Unpack[Tuning],
 ) -> LineageFingerprint:
     """Fingerprint a language model. With `output`, save it there and resume after a kill.
 
     `chat` makes probes that are sent as a user's message, for a base that has a chat template.
-    `settings` change the method's recipe, as in `probes=80, steps=40`.
+    The arguments from `probes` on change the method's recipe.
     """
+    settings = _given(
+        probes=probes, steps=steps, candidates=candidates, top_k=top_k, suffix_length=suffix_length,
+        base_prompt=base_prompt, placeholder=placeholder, pairs=pairs, margin_weight=margin_weight,
+        robustness_weight=robustness_weight,
+    ) | tuning  # fmt: skip
     with checked_settings():
         usual = Recipe.paper() if method == "paper" else Recipe.chat() if chat else Recipe()
         recipe = usual.with_changes(method=method, **settings)
@@ -70,6 +104,7 @@ def fingerprint(
         )  # fmt: skip
 
 
+@naming_extras()
 def twins(
     encoder: EncoderLike,
     samples: FilePath,
@@ -83,12 +118,24 @@ def twins(
     ray: str | None = None,
     workers: int | None = None,
     reporter: Reporter = SILENT,
-    **settings: object,
+    exact_pairs: int | None = None,
+    pairs: int | None = None,
+    steps: int | None = None,
+    epsilon: float | None = None,
+    learning_rate: float | None = None,
+    batch: int | None = None,
+    input_path: Sequence[str] | None = None,
+    importance: bool | None = None,
+    similarity_band: tuple[float, float] | None = None,
 ) -> IntegrityFingerprint:
     """Fingerprint an image or speech encoder, from a folder of ordinary `samples`.
 
-    `settings` change the method's recipe, as in `pairs=30, input_path=["jpeg:90"]`.
+    The arguments from `exact_pairs` on change the method's recipe, as in `input_path=["jpeg:90"]`.
     """
+    settings = _given(
+        exact_pairs=exact_pairs, pairs=pairs, steps=steps, epsilon=epsilon, learning_rate=learning_rate,
+        batch=batch, input_path=input_path, importance=importance, similarity_band=similarity_band,
+    )  # fmt: skip
     with checked_settings():
         published = TwinRecipe.paper() if method == "paper" else TwinRecipe(method=method)
         recipe = TwinRecipe.model_validate(published.model_dump() | settings)
@@ -107,6 +154,7 @@ def twins(
         )  # fmt: skip
 
 
+@naming_extras()
 def export(fingerprint: Fingerprint | FilePath, folder: FilePath) -> Path:
     """Write the twins under neutral names, for use by hand. Returns the answer sheet to fill and `verify`."""
     from modelprint.methods.twins.connection import sheet_files
@@ -121,6 +169,7 @@ def export(fingerprint: Fingerprint | FilePath, folder: FilePath) -> Path:
     return sheet.export(files, as_path(folder))
 
 
+@naming_extras()
 def sharpen(
     fingerprint: Fingerprint | FilePath,
     known_good: "ApplicationLike",
@@ -132,6 +181,10 @@ def sharpen(
     from modelprint.methods.twins import sharpen
 
     return sharpen.sharpen(*_twins_of(fingerprint), known_good, Settings(request=request), reporter)
+
+
+def _given(**settings: object) -> dict[str, object]:
+    return {name: value for name, value in settings.items() if value is not None}
 
 
 def _refuse_others(settings: Mapping[str, object], only_for: Mapping[str, Method], method: Method) -> None:

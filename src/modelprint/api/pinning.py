@@ -9,7 +9,7 @@ from modelprint.api.arguments import check_seed, checked_settings, destination
 from modelprint.core.budget import Budget
 from modelprint.core.documents import save
 from modelprint.core.request import DEFAULT_REQUEST, RequestFormat, asks_for_embeddings, is_url
-from modelprint.errors import ModelprintError
+from modelprint.errors import ModelprintError, naming_extras
 from modelprint.methods.pins.schema import Pin, PinRule
 from modelprint.methods.vectors.method import is_remote, reached
 from modelprint.methods.vectors.schema import VectorPin, VectorRule
@@ -22,6 +22,7 @@ from modelprint.targets.tables import read_text
 LONGEST_TEXT = 8000  # characters
 
 
+@naming_extras()
 def pin(
     source: ModelLike | Callable[[list[str]], Any],
     output: FilePath | None = None,

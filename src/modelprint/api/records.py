@@ -3,7 +3,8 @@
 import math
 
 from modelprint.api.arguments import Fingerprint, checked_settings, destination, opened
-from modelprint.core.documents import load_record, save
+from modelprint.api.signing import attestations
+from modelprint.core.documents import load_record, save, seals_of
 from modelprint.core.replay import replay
 from modelprint.core.results import Result
 from modelprint.errors import ModelprintError, RequestFailedError
@@ -47,25 +48,30 @@ def report(
     output: FilePath | None = None,
     *,
     digest: str | None = None,
+    signer: FilePath | None = None,
+    tsa_cert: FilePath | None = None,
     probes: bool = True,
     overwrite: bool = False,
 ) -> Result:
     """Recompute a record's verdict, with no model and no network. With `output`, write an HTML page.
 
     `digest` is the one that the fingerprint's owner published. Without `probes`, the page holds no secret.
+    With `signer`, a public key, or `tsa_cert`, a root certificate, a record without such a seal is refused.
     """
     stored, disclosed = load_record(record)
     path = destination(output, overwrite, sources=(as_path(record),))
     if digest is not None and digest.strip().lower().removeprefix("sha256:") != commitment.digest(disclosed):
         raise ModelprintError(f"{record} was not made with the fingerprint that has this digest; distrust it")
+    said = attestations(as_path(record), seals_of(disclosed), signer, tsa_cert)
     try:
         check, result = replay(stored, disclosed)
     except (ModelprintError, RequestFailedError, ValueError, LookupError) as error:
         raise ModelprintError(f"{record} is refused: {str(error).splitlines()[0]}; distrust it") from error
+    result = result.model_copy(update={"attestations": said})
     if path:
         from modelprint.pages.page import render
 
-        page = render(stored, check, result, probes=probes)
+        page = render(stored, check, result, name=as_path(record).name, probes=probes)
         with atomic_write(path, overwrite=overwrite) as file:
             file.write(page.encode())
     return result

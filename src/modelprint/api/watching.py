@@ -3,21 +3,23 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from modelprint.api.arguments import Fingerprint, checked_settings, destination, opened
+from modelprint.api.arguments import Fingerprint, check_alpha, checked_settings, destination, opened
 from modelprint.api.checking import settings_of
-from modelprint.api.sweep import NotesOnly, cause_of, distinct_targets, keep_key_to_one_host
+from modelprint.api.targets import NotesOnly, cause_of, distinct_targets, keep_key_to_one_host
 from modelprint.core import runner
 from modelprint.core.request import DEFAULT_REQUEST, RequestFormat
 from modelprint.core.settings import Settings
 from modelprint.errors import ModelprintError
+from modelprint.models.options import DEFAULT_OPTIONS, EncoderLike, LoadOptions
 from modelprint.progress import SILENT, Reporter
 from modelprint.stats.sequential import share_of_alpha
 from modelprint.store import commitment
 from modelprint.store.files import FilePath, as_path, atomic_write
 from modelprint.store.history import Entry, History, is_history
+from modelprint.store.schema import Method
 from modelprint.targets.lists import Target
+from modelprint.targets.observations import AccessKind
 from modelprint.targets.secrets import shown
 from modelprint.text import storable
 
@@ -28,11 +30,20 @@ def watch(
     history: FilePath,
     *,
     alpha: float | None = None,
+    method: Method | None = None,
+    seed: int | None = None,
+    start: int | None = None,
+    exhaustive: bool = False,
     request: RequestFormat = DEFAULT_REQUEST,
+    access: AccessKind | None = None,
+    top_k: int | None = None,
+    samples: int | None = None,
+    options: LoadOptions = DEFAULT_OPTIONS,
+    beta: float | None = None,
+    encoder: EncoderLike | None = None,
     reporter: Reporter = SILENT,
-    **settings: Any,
 ) -> list[Entry]:
-    """Check each target once, and add the results to `history`. `settings` go to `verify`.
+    """Check each target once, as `verify` does, and add the results to `history`.
 
     For a pin, `alpha` bounds the chance of any false alarm in the whole history of one target.
     A failed check gives an entry with an `error`.
@@ -41,9 +52,12 @@ def watch(
     listed = [targets] if isinstance(targets, str | Path | Target) else targets
     unique = distinct_targets(listed, request)  # type: ignore[arg-type]
     keep_key_to_one_host(unique, request)
-    asked = settings_of(alpha=made.rule.alpha if alpha is None else alpha, request=request, **settings)
-    if not 0 < (asked.alpha or 0) < 0.5:
-        raise ModelprintError("alpha must lie between 0 and 0.5")
+    check_alpha(alpha)
+    asked = settings_of(
+        alpha=alpha or made.rule.alpha, method=method, seed=seed, start=start, exhaustive=exhaustive,
+        request=request, access=access, top_k=top_k, samples=samples, options=options, beta=beta,
+        encoder=encoder,
+    )  # fmt: skip
     runner.applicable_test(made, asked)
     store, told = History(as_path(history)), reporter if len(unique) == 1 else NotesOnly(reporter)
     return [_checked(made, path, target, asked, store, told) for target in unique]

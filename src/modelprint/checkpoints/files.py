@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -51,8 +52,12 @@ class ModelFiles:
 
     def digest(self) -> str:
         """The weight file's SHA-256; of several, the SHA-256 of their digests."""
-        stats = [(path, path.stat()) for path in self.weights]
-        return combine_digests([_digest(path.resolve(), s.st_size, s.st_ctime_ns) for path, s in stats])
+
+        def digest(path: Path) -> str:
+            return _digest(path.resolve(), path.stat().st_size, path.stat().st_ctime_ns)
+
+        with ThreadPoolExecutor() as pool:
+            return combine_digests(list(pool.map(digest, self.weights)))
 
 
 @lru_cache

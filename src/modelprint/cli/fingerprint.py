@@ -8,7 +8,7 @@ import typer
 import modelprint
 from modelprint.cli import groups
 from modelprint.cli.console import ConsoleReporter, say
-from modelprint.cli.options import Overwrite, given
+from modelprint.cli.options import Overwrite
 
 
 def _search(text: str) -> Any:
@@ -60,18 +60,6 @@ def fingerprint(
     spreading: groups.Spreading,
 ) -> None:
     """Make prompts that only a language model's relatives answer alike."""
-    settings = given(
-        probes=probes,
-        steps=steps,
-        candidates=candidates,
-        top_k=search_top_k,
-        suffix_length=suffix_length,
-        base_prompt=base_prompt,
-        margin_weight=margin_weight,
-        robustness_weight=robustness_weight,
-        placeholder=placeholder,
-        pairs=pairs,
-    )
     made = modelprint.fingerprint(
         model,
         output,
@@ -87,6 +75,15 @@ def fingerprint(
         options=loading,
         reporter=ConsoleReporter(),
         **spreading,
-        **settings,
+        probes=probes,
+        steps=steps,
+        candidates=candidates,
+        top_k=search_top_k,
+        suffix_length=suffix_length,
+        base_prompt=base_prompt,
+        margin_weight=margin_weight,
+        robustness_weight=robustness_weight,
+        placeholder=placeholder,
+        pairs=pairs,
     )
     say(f"Wrote {output}: {len(made.probes)} probes, calibrated on {made.runs} controls. Keep it secret.")

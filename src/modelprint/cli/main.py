@@ -12,12 +12,13 @@ import typer
 
 from modelprint.cli import compare, demo, fingerprint, pin, plan, records, scan, show, twins, verify, watch
 from modelprint.cli.groups import flattened
-from modelprint.errors import ModelprintError, first_line
+from modelprint.errors import ModelprintError, first_line, naming_extras
 from modelprint.store.files import as_path
 from modelprint.text import plain
 
 ERROR = 2
 INTERRUPTED = 130
+_PATIENT_THREADS = {"OMP_WAIT_POLICY": "passive", "OPENBLAS_THREAD_TIMEOUT": "4"}
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -29,7 +30,8 @@ def _guarded(command: Callable[..., None]) -> Callable[..., None]:
     def run(**arguments: Any) -> None:
         try:
             try:
-                command(**{name: _expanded(value) for name, value in arguments.items()})
+                with naming_extras():
+                    command(**{name: _expanded(value) for name, value in arguments.items()})
             finally:
                 sys.stdout.flush()
         except typer.Exit:
@@ -90,6 +92,7 @@ for _command in (
     watch.watch,
     scan.scan,
     records.report,
+    records.sign,
     show.show,
     records.excerpt,
     twins.export,
@@ -100,5 +103,8 @@ for _command in (
 
 
 def main() -> None:
+    # Threads that spin as they wait starve each other as soon as another process wants a core.
+    for name, value in _PATIENT_THREADS.items():
+        os.environ.setdefault(name, value)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     app(prog_name="modelprint")

@@ -43,6 +43,10 @@ TargetList = Annotated[
     Path | None,
     typer.Option("--list", help="A file with one target a line, or a CSV with a 'target' column."),
 ]
+Exhaustive = Annotated[
+    bool, typer.Option("--exhaustive", help="Use all the evidence, for one p-value whatever --alpha is.")
+]
+RootCertificate = Annotated[Path | None, typer.Option(help="The timestamp authority's root certificate.")]
 CheckSeed = Annotated[int | None, typer.Option(help="Fixes the order of the queries, and any samples.")]
 
 LINEAGE, ENDPOINT, URL, APPLICATION = "Language models", "A model's API", "Any URL", "Integrity: a URL"
@@ -107,8 +111,3 @@ def parse_body(text: str | None) -> dict[str, Any]:
     if not isinstance(fields, dict):  # its text may hold a key
         raise ModelprintError("""--body is not a JSON object; write it as '{"name": "value"}'""")
     return fields
-
-
-def given(**settings: Any) -> dict[str, Any]:
-    """The settings that the user gave; the rest keep the method's defaults."""
-    return {name: value for name, value in settings.items() if value is not None}

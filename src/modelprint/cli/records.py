@@ -1,4 +1,4 @@
-"""modelprint report and excerpt"""
+"""modelprint report, sign and excerpt"""
 
 from pathlib import Path
 from typing import Annotated
@@ -8,7 +8,7 @@ import typer
 import modelprint
 from modelprint.cli import options, watch
 from modelprint.cli.console import ConsoleReporter, say
-from modelprint.cli.results import conclude
+from modelprint.cli.results import check_expected, conclude
 from modelprint.errors import ModelprintError
 
 
@@ -20,6 +20,11 @@ def report(
     digest: Annotated[
         str | None, typer.Option(help="Refuse the record unless its fingerprint has this digest.")
     ] = None,
+    signer: Annotated[
+        Path | None, typer.Option(help="Refuse the record unless this public key signed it.")
+    ] = None,
+    tsa_cert: options.RootCertificate = None,
+    expect: options.Expect = None,
     probes: Annotated[bool, typer.Option(help="Show the probes or pairs in the HTML report.")] = True,
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
@@ -28,18 +33,26 @@ def report(
     from modelprint.store.history import is_history
 
     if is_history(record):
-        _timeline(record, output, digest, overwrite, as_json)
-    result = modelprint.report(record, output, digest=digest, probes=probes, overwrite=overwrite)
+        _timeline(record, output, bool(digest or signer or tsa_cert or expect), overwrite, as_json)
+    result = modelprint.report(
+        record, output, digest=digest, signer=signer, tsa_cert=tsa_cert, probes=probes, overwrite=overwrite
+    )
     if output:
         ConsoleReporter().note(f"Wrote {output}.")
-    conclude(result, as_json)
+    check_expected(expect, result.VERDICTS)
+    conclude(result, as_json, expect)
 
 
-def _timeline(history: Path, output: Path | None, digest: str | None, overwrite: bool, as_json: bool) -> None:
+def _timeline(
+    history: Path, output: Path | None, is_for_a_record: bool, overwrite: bool, as_json: bool
+) -> None:
     from modelprint.core.periods import exit_code, series_of
 
-    if digest:
-        raise ModelprintError("--digest applies to a record, and this is a history; leave it out")
+    if is_for_a_record:
+        raise ModelprintError(
+            "--digest, --signer, --tsa-cert and --expect apply to a record, and this is a history; leave "
+            "them out"
+        )
     entries = modelprint.timeline(history, output, overwrite=overwrite)
     if output:
         ConsoleReporter().note(f"Wrote {output}.")
@@ -52,6 +65,16 @@ def _timeline(history: Path, output: Path | None, digest: str | None, overwrite:
             )
             say(f"{series.latest.target} became {': '.join(filter(None, period.finding))} {between}.")
     raise typer.Exit(exit_code(latest))
+
+
+def sign(
+    file: Annotated[Path, typer.Argument(help="A fingerprint or a record. The seal is added to this file.")],
+    key: Annotated[Path | None, typer.Option(help="Your private key, from ssh-keygen or in PEM.")] = None,
+    tsa: Annotated[str | None, typer.Option(help="The URL of an RFC 3161 timestamp authority.")] = None,
+    tsa_cert: options.RootCertificate = None,
+) -> None:
+    """Sign a fingerprint's digest or a record, and have it timestamped. Only a hash is sent."""
+    say(str(modelprint.sign(file, key=key, tsa=tsa, tsa_cert=tsa_cert)))
 
 
 def excerpt(

@@ -31,8 +31,9 @@ def scan(
     as_json: Annotated[bool, typer.Option("--json", help="Give a JSON list.")] = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Give CSV.")] = False,
     alpha: Annotated[
-        float | None, typer.Option(help="The chance of any false accusation in the sweep, usually 0.01.")
+        float | None, typer.Option(help="The share of the accusations that may be false, usually 0.01.")
     ] = None,
+    hosts: Annotated[int, typer.Option(help="Hosts that are checked at once.", min=1, max=256)] = 24,
     *,
     checking: groups.Checking,
     request: groups.Requests,
@@ -50,7 +51,7 @@ def scan(
     path = destination(output, overwrite, sources=(*files, target_list))
     listed: list[str | Target] = [*(targets or []), *(read_targets(target_list) if target_list else [])]
     settings = settings_of(alpha=alpha, options=loading, request=request, **checking)
-    with sweep(files, listed, settings, reporter=ConsoleReporter(), **spreading) as rows:
+    with sweep(files, listed, settings, hosts=hosts, reporter=ConsoleReporter(), **spreading) as rows:
         suffix = ".json" if as_json else ".csv" if as_csv else path.suffix.lower() if path else ""
         text = {".json": _json, ".csv": _csv}.get(suffix, _table)(rows)
         try:
@@ -86,13 +87,13 @@ def _csv(rows: "list[ScanRow]") -> str:
 
 
 def _table(rows: "list[ScanRow]") -> str:
-    lines = [["verdict", "adjusted p", "queries", "fingerprint", "target", ""]]
+    lines = [["verdict", "adjusted p", "queries", "model", "target", ""]]
     for row in rows:
         figures = (
             ["", ""] if row.adjusted_p_value is None else [f"{row.adjusted_p_value:.2g}", str(row.queries)]
         )
         target = f"{row.target} ({row.model})" if row.model else row.target
         why = row.reason if row.verdict in ("error", "inconclusive") else ""
-        lines.append([plain(cell) for cell in (row.verdict, *figures, row.fingerprint, target, why)])
+        lines.append([plain(cell) for cell in (row.verdict, *figures, row.subject, target, why)])
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     return "".join("  ".join(map(str.ljust, line, widths)).rstrip() + "\n" for line in lines)

@@ -17,6 +17,8 @@ def show(
     reveal: Annotated[bool, typer.Option("--reveal", help="Include the secrets: probes and seed.")] = False,
 ) -> None:
     """Describe a fingerprint, without its secrets."""
+    from modelprint.api.signing import attestations
+    from modelprint.core.documents import seals_of
     from modelprint.core.registry import test_for
     from modelprint.store.ledger import Ledger
 
@@ -26,7 +28,9 @@ def show(
         test_for(made.kind).describe(made, reveal=reveal),
     )
     disclosed = {name: sorted(positions) for name, positions in ledger.recipients().items()}
+    said = attestations(file, seals_of(made))
     if as_json:
+        fields["attestations"] = [one.model_dump(mode="json") for one in said]
         public = {"format", "kind", "version", "created", "made_with", "rule", *["seed"] * reveal}
         shared = made.model_dump(mode="json", include=public) | {"method": made.method}
         print(json.dumps(shared | fields | {"digest": ledger.digest, "disclosed": disclosed}))
@@ -34,6 +38,7 @@ def show(
     rows = [
         ("kind", f"{made.kind}, format {made.version}, made {made.created:%Y-%m-%d %H:%M %Z}"),
         ("digest", ledger.digest),
+        *(("seal", str(one)) for one in said),
         ("rule", made.rule.name),
         *([("excerpt", f"{made.size} of {len(made.excerpt.hashes)}")] if made.excerpt else []),
         *rows,

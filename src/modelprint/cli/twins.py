@@ -74,17 +74,15 @@ def twins(
         options=loading,
         reporter=ConsoleReporter(),
         **spreading,
-        **options.given(
-            exact_pairs=exact_pairs,
-            pairs=pairs,
-            steps=steps,
-            epsilon=epsilon,
-            learning_rate=learning_rate,
-            batch=batch,
-            importance=importance,
-            similarity_band=similarity_band,
-            input_path=input_path,
-        ),
+        exact_pairs=exact_pairs,
+        pairs=pairs,
+        steps=steps,
+        epsilon=epsilon,
+        learning_rate=learning_rate,
+        batch=batch,
+        importance=importance,
+        similarity_band=similarity_band,
+        input_path=input_path,
     )
     say(f"Wrote {output}: {len(made.pairs)} pairs. Keep it secret.")
 

@@ -9,7 +9,7 @@ import typer
 import modelprint
 from modelprint.cli import groups, options
 from modelprint.cli.console import ConsoleReporter, say
-from modelprint.cli.results import conclude, show
+from modelprint.cli.results import check_expected, conclude, show
 from modelprint.errors import UnsavedResultError
 
 
@@ -26,6 +26,7 @@ def verify(
     record: Annotated[Path | None, typer.Option(help="Save the evidence here, for `report`.")] = None,
     overwrite: options.Overwrite = False,
     start: options.Start = None,
+    expect: options.Expect = None,
     as_json: options.Json = False,
     z: Annotated[
         float | None,
@@ -38,6 +39,10 @@ def verify(
     loading: groups.Loading,
 ) -> None:
     """Check a target. Exits 0: derived, intact or same; 1: the opposite; 2: error; 3: inconclusive."""
+    if expect:
+        from modelprint.core.registry import test_for
+
+        check_expected(expect, test_for(modelprint.load(file).kind).verdicts)
     if dry_run:
         costs = modelprint.estimate(file, method=checking["method"], samples=checking["samples"])
         print_costs(costs, request.max_queries, as_json)
@@ -50,7 +55,7 @@ def verify(
     except UnsavedResultError as error:
         show(error.result, as_json)
         raise
-    conclude(result, as_json)
+    conclude(result, as_json, expect)
 
 
 def print_costs(costs: "list[modelprint.Cost]", cap: int | None, as_json: bool) -> None:

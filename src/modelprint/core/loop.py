@@ -1,11 +1,12 @@
 """The one loop of a live check and a replay."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from modelprint.core.identity import with_identity
 from modelprint.core.protocols import Check, Steps, T, Test
-from modelprint.core.results import Result
+from modelprint.core.results import INCONCLUSIVE, Result
 from modelprint.core.transcript import Exchange, Query
 
 Ask = Callable[[list[Query]], list[Exchange]]
@@ -27,13 +28,33 @@ def decide(test: Test[Any, Any], check: Check[Any, Any], ask: Ask, preliminary: 
         seen.extend(replies := ask(queries))
         return replies
 
-    result = driven(test.run(check), noted)
+    result = (
+        _exhaustively(test, check, noted) if check.terms.is_exhaustive else driven(test.run(check), noted)
+    )
     routes = {exchange.route for exchange in seen}  # the preflight also tries routes that were not used
     result = with_identity(result, [one for one in (*preliminary, *seen) if one.route in routes])
     changes = {
         "queries": sum(exchange.queries for exchange in (*preliminary, *seen)),
         "caveats": [*result.caveats, *_caveats(test, check, bool(seen))],
     }
+    return result.model_copy(update=changes)
+
+
+def _exhaustively(test: Test[Any, Any], check: Check[Any, Any], ask: Ask) -> Result:
+    """The evidence is gathered at the committed error rate, so the caller's cannot change the p-value."""
+    alpha, committed = check.terms.alpha, check.fingerprint.rule.alpha
+    result = driven(test.run(replace(check, terms=check.terms.model_copy(update={"alpha": committed}))), ask)
+    changes: dict[str, Any] = {"alpha": alpha}
+    if result.verdict == test.accusation and result.method == "default" and result.p_value > alpha:
+        reason = (
+            f"All the evidence points to {result.verdict}, but not enough for an error rate of {alpha:.2g}."
+        )
+        changes |= {"verdict": INCONCLUSIVE, "reason": reason}
+    elif alpha > committed:
+        note = (
+            f"An exhaustive check keeps to the error rate that the fingerprint commits to, {committed:.2g}."
+        )
+        changes["caveats"] = [*result.caveats, note]
     return result.model_copy(update=changes)
 
 

@@ -45,6 +45,10 @@ class Terms(Schema):
     method: Method
     alpha: float = Field(gt=0, lt=0.5)
     seed: int = Field(ge=0)  # of the order of the queries, and of any samples
+    is_exhaustive: bool = False  # no early stop
+    stop_below: float | None = Field(
+        default=None, gt=0
+    )  # the p-value at which an accusation may end it early
 
 
 @dataclass(frozen=True)
@@ -79,6 +83,8 @@ class Test(Protocol[F, C]):
     """One way to answer one question. `core.registry` lists them."""
 
     rule: str  # such as "probes/2"; any change to how evidence is gathered or read takes a new number
+    verdicts: tuple[str, str]  # those of exit codes 0 and 1
+    accusation: str  # the verdict whose error rate is alpha
     fingerprint_type: type[F]
     conditions_type: type[C]
     options: frozenset[str]  # of `verify`, beyond those that every test takes
@@ -104,6 +110,8 @@ class Test(Protocol[F, C]):
 
     is_repeatable: bool = False  # made to be run day after day, on the same items
     uses_every_item: bool = False  # so that a record holds them all, whatever was sent
+    screens: bool = False  # it heeds `stop_below`, so a sweep can correct its p-value afterwards
+    may_load_a_model: bool = False  # even to check a URL
 
     def plan(self, check: Check[F, C], budget: Budget) -> tuple[Check[F, C], int]:
         """The check as it fits the budget, and the most queries that it may then take."""
@@ -113,8 +121,8 @@ class Test(Protocol[F, C]):
         """Whether two replies to one query show that one model gave both. Resuming needs that."""
         return False
 
-    def refuse_sweep(self, fingerprint: F, settings: Settings) -> None:
-        """Raise an error if its error rate cannot be shared among many checks."""
+    def refuse_sweep(self, fingerprint: F, settings: Settings, checks: int, *, is_local: bool) -> None:
+        """Raise an error if its error rate cannot be shared among so many checks."""
         return
 
     def is_local_model(self, location: str) -> bool:

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from modelprint.store.commitment import Window
 from modelprint.store.schema import Method, Schema
+from modelprint.store.seals import Attestation
 from modelprint.text import plain
 
 INCONCLUSIVE = "inconclusive"
@@ -107,6 +108,7 @@ class Result(Answer):
     controls: list[ControlOutcome] = Field(default_factory=list, repr=False)
     served: dict[str, list[str]] = Field(default_factory=dict)  # what the target said of itself
     recorded: Recorded | None = None
+    attestations: list[Attestation] = Field(default_factory=list)  # of a record, once they are verified
 
     @property
     @abstractmethod
@@ -123,11 +125,12 @@ class Result(Answer):
 
     def rows(self) -> Rows:
         *figures, queries = self.figures()
+        seals = (("seal", str(one)) for one in self.attestations)
         controls = [
             ("control" if one.holds else "FAILED", f"{one.passed} of {one.total} {one.about}")
             for one in self.controls
         ]
-        return [*figures, self.p_value_row(), queries, *controls, ("digest", self.digest)]
+        return [*figures, self.p_value_row(), queries, *controls, ("digest", self.digest), *seals]
 
     def p_value_row(self) -> tuple[str, str]:
         if self.method == "default":

@@ -28,7 +28,7 @@ class Resumed:
 def journal_of(path: Path | None, digest: str, rule: str, location: object, settings: Settings) -> Journal:
     """Named after all that could lead to another model: the whole URL, the headers, the key and the body."""
     job = [digest, rule, location, settings.request.destination(), settings.method, settings.start]
-    return Journal.of_check(path, [*job, settings.seed, repr(settings.own)])
+    return Journal.of_check(path, [*job, settings.seed, settings.exhaustive, repr(settings.own)])
 
 
 def note_start(journal: Journal, check: Check[Any, Any], found: Schema, preliminary: list[Exchange]) -> None:
@@ -56,7 +56,7 @@ def resume(
         check = replace(
             fresh,
             fingerprint=commitment.excerpt(sealed, terms.window.positions),
-            terms=terms.model_copy(update={"alpha": fresh.terms.alpha}),
+            terms=terms.model_copy(update=fresh.terms.model_dump(include={"alpha", "stop_below"})),
             conditions=test.conditions_type.model_validate(start["conditions"]),
         )
         unchanged = start["found"] == fresh.conditions.model_dump(mode="json")

@@ -13,7 +13,7 @@ from modelprint.core.protocols import Check, Terms, Test
 from modelprint.core.record import Record, applied_rule
 from modelprint.core.results import Result
 from modelprint.core.settings import Settings, flag
-from modelprint.errors import ModelprintError, UnsavedResultError
+from modelprint.errors import ModelprintError, UnsavedResultError, naming_extras
 from modelprint.progress import Reporter
 from modelprint.store import commitment
 from modelprint.store.ledger import FILE, Ledger
@@ -21,6 +21,7 @@ from modelprint.store.schema import Manifest, now
 from modelprint.text import storable
 
 
+@naming_extras()
 def run(
     whole: Manifest,
     path: Path | None,
@@ -30,16 +31,19 @@ def run(
     *,
     record: Path | None = None,
     overwrite: bool = False,
+    ledger: Ledger | None = None,
 ) -> Result:
     """`path` is the fingerprint's file, beside which the journal and the ledger lie."""
     started, test = now(), applicable_test(whole, settings)
-    ledger, budget = Ledger(whole, path, reporter), Budget(settings.request.max_queries)
+    ledger, budget = ledger or Ledger(whole, path, reporter), Budget(settings.request.max_queries)
     terms = Terms(
         target="",
         window=commitment.window(whole, settings.start),
         method=settings.method_for(whole),
         alpha=whole.rule.alpha if settings.alpha is None else settings.alpha,
         seed=secrets.randbits(63) if settings.seed is None else settings.seed,
+        is_exhaustive=settings.exhaustive,
+        stop_below=settings.stop_below,
     )
     with test.connect(ledger.sealed, location, settings, budget, reporter) as (target, found):
         journal = resumption.journal_of(
@@ -53,7 +57,7 @@ def run(
         else:
             if target.host and settings.start is None and not test.is_repeatable:
                 terms = terms.model_copy(update={"window": ledger.freshest(target.host)})
-            offered = commitment.excerpt(ledger.sealed, terms.window.positions)
+            offered = ledger.offer(terms.window)
             (check, most), kept = test.plan(Check(offered, terms, found), budget), {}
             preliminary = target.preflight
         resumption.note_start(journal, check, found, preliminary)

@@ -17,6 +17,8 @@ class Settings:
     alpha: float | None = None
     seed: int | None = None
     start: int | None = None
+    exhaustive: bool = False
+    stop_below: float | None = None
     request: RequestFormat = DEFAULT_REQUEST
     options: LoadOptions = DEFAULT_OPTIONS
     own: dict[str, Any] = field(default_factory=dict)  # those that only some tests take, if given

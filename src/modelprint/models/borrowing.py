@@ -1,11 +1,18 @@
 """Use what belongs to the caller, and leave it as it was."""
 
 import hashlib
+import os
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import torch
 import transformers
+from torch import Tensor
+
+from modelprint.checkpoints.files import combine_digests
+
+PIECE_BYTES = 1 << 26
 
 
 @contextmanager
@@ -24,10 +31,25 @@ def borrowed(network: torch.nn.Module) -> Iterator[None]:
 
 
 def parameter_digest(network: torch.nn.Module) -> str:
-    digest = hashlib.sha256()
+    """Of its parameters' bytes, in pieces, as one SHA-256 cannot use two cores."""
+    pieces, room = [list[Tensor]()], PIECE_BYTES
     for weight in network.parameters():
-        digest.update(weight.detach().cpu().contiguous().flatten().view(torch.uint8).numpy().data)
-    return digest.hexdigest()
+        octets = weight.detach().contiguous().flatten().view(torch.uint8)
+        while len(octets) > room:
+            pieces[-1].append(octets[:room])
+            octets, room = octets[room:], PIECE_BYTES
+            pieces.append([])
+        pieces[-1].append(octets)
+        room -= len(octets)
+
+    def digest(piece: list[Tensor]) -> str:
+        running = hashlib.sha256()
+        for part in piece:
+            running.update(part.cpu().numpy().data)
+        return running.hexdigest()
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return combine_digests(list(pool.map(digest, pieces)))
 
 
 @contextmanager

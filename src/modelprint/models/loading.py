@@ -2,10 +2,10 @@
 
 import gc
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass, field
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +45,7 @@ class StoredModel:
     files: ModelFiles
     adapter: ModelFiles | None
     options: LoadOptions
+    _load_once: Callable[[bool], LanguageModel] | None = field(default=None, repr=False)
 
     @property
     def name(self) -> str:
@@ -72,7 +73,20 @@ class StoredModel:
         return find, (self.identity, self.options)
 
     @contextmanager
-    def open(self, *, exact: bool = False) -> Iterator[LanguageModel]:
+    def held(self) -> Iterator["StoredModel"]:
+        """Within this block it is loaded only once, as it is first opened."""
+        with ExitStack() as stack:
+            self._load_once = cache(lambda exact: stack.enter_context(self._loaded(exact)))
+            try:
+                yield self
+            finally:
+                self._load_once = None
+
+    def open(self, *, exact: bool = False) -> AbstractContextManager[LanguageModel]:
+        return nullcontext(self._load_once(exact)) if self._load_once else self._loaded(exact)
+
+    @contextmanager
+    def _loaded(self, exact: bool) -> Iterator[LanguageModel]:
         device = choose_device(self.options.device)
         dtype = choose_dtype(device, self.options.dtype, exact=exact)
         with quiet_transformers():
@@ -239,14 +253,20 @@ class BorrowedModel:
 Source = StoredModel | BorrowedModel
 
 
-def resolve(model: ModelLike, options: LoadOptions) -> Source:
+def resolve(model: ModelLike | StoredModel, options: LoadOptions) -> Source:
     """Find the model, downloading it if need be. Its weights are not loaded yet."""
+    if isinstance(model, StoredModel):
+        return model
     if isinstance(model, tuple):
         return BorrowedModel(*model)
     if not isinstance(model, str | os.PathLike):
         raise ModelprintError("give a loaded model together with its tokenizer, as (model, tokenizer)")
+    return stored_model(os.fspath(model), options)
+
+
+def stored_model(location: str, options: LoadOptions) -> StoredModel:
     trust = {"allow_pickle": options.allow_pickle, "trust_remote_code": options.trust_remote_code}
-    files = locate(os.fspath(model), **trust, any_layout=True)
+    files = locate(location, **trust, any_layout=True)
     if not files.is_adapter:
         return StoredModel(files, None, options)
     settings = adapters.settings_of(files.name, LocalFolder(files.folder))

@@ -17,6 +17,7 @@ from modelprint.checkpoints.files import ModelFiles
 from modelprint.checkpoints.folders import LocalBlob
 from modelprint.checkpoints.gguf import File, join
 from modelprint.checkpoints.packed import method_of
+from modelprint.overrides import overriding
 
 GGUF_NAME = "model.gguf"
 # With these, a GPU runs the weights as they are packed, in a fraction of the memory.
@@ -45,28 +46,15 @@ def state(
 @contextmanager
 def gguf_alone(files: ModelFiles) -> Iterator[Path]:
     """A folder with the model as one file, as transformers would prefer a tokenizer that lay beside it."""
-    with (
-        TemporaryDirectory() as name,
-        _remembering(gguf, "GGUFReader"),
-        _remembering(gguf, "get_tensor_name_map"),
-    ):
+    # transformers would parse the header three times, and build its table of names for every layer.
+    once = {name: cache(getattr(gguf, name)) for name in ("GGUFReader", "get_tensor_name_map")}
+    with TemporaryDirectory() as name, overriding(vars(gguf), once):
         path = Path(name) / GGUF_NAME
         if len(files.weights) == 1:
             path.symlink_to(files.weights[0].resolve())
         else:
             join([File(LocalBlob(shard)) for shard in files.weights], path)
         yield path.parent
-
-
-@contextmanager
-def _remembering(module: Any, name: str) -> Iterator[None]:
-    """transformers would parse a GGUF header three times, and build its table of names for every layer."""
-    original = getattr(module, name)
-    setattr(module, name, cache(original))
-    try:
-        yield
-    finally:
-        setattr(module, name, original)
 
 
 def _outer_prefix(stored: Checkpoint, own: str) -> str:

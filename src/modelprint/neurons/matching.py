@@ -168,32 +168,41 @@ class Matcher:
         floors = np.array([_beyond_chance(space, sum(one.count for one in blocks)) for space in self._spaces])
         cosines = np.zeros((len(self._spaces), *self.sample.weights.shape[:2]))  # of those that are found
         for block in blocks:
-            runner_up, best = np.sort(self._maxima(block))[..., [-RUNNER_UP, -1]].transpose(3, 0, 1, 2)
+            maxima, partners = self._maxima(block)
+            runner_up, best = np.sort(maxima)[..., [-RUNNER_UP, -1]].transpose(3, 0, 1, 2)
             is_found = (best - runner_up >= lead * (1 - runner_up)) & (best >= floors[:, None, None])
-            cosines = np.maximum(cosines, best * is_found)
+            partner = np.take_along_axis(partners, maxima.argmax(3)[..., None], 3)
+            # One odd neuron can resemble a whole layer, so each counts only for the one nearest to it.
+            is_outdone = ((partner == partner.swapaxes(2, 3)) & (best[..., None] <= best[:, :, None])).sum(
+                3
+            ) > 1
+            cosines = np.maximum(cosines, best * (is_found & ~is_outdone))
         space, best_block = np.unravel_index(cosines.sum(2).argmax(), cosines.shape[:2])
         own = cosines[space, best_block]
         return self._match(layer, int(best_block), own, own > 0, is_in_order=False)
 
-    def _maxima(self, block: Block) -> np.ndarray:
-        """[spaces, blocks, places, groups]: the best cosine with each group of this block's neurons."""
+    def _maxima(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
+        """Both [spaces, blocks, places, groups]: the best cosine in each group of its neurons, and whose."""
         edges = np.linspace(0, block.count, min(GROUPS, block.count) + 1).astype(int)
         reads = 1 if block.stride else math.ceil(block.count / READ_NEURONS)
-        parts = np.array_split(np.arange(len(edges) - 1), min(reads, len(edges) - 1))
+        shape = (len(self._spaces), *self.sample.weights.shape[:2], len(edges) - 1)
+        maxima, partners = np.zeros(shape, np.float32), np.zeros(shape, int)
 
-        def of_groups(groups: np.ndarray) -> np.ndarray:
-            starts = edges[groups[0] : groups[-1] + 2]
-            rows = block.rows(np.arange(starts[0], starts[-1]))
-            maxima = np.zeros((len(self._spaces), len(groups), self.sample.weights[..., 0].size), np.float32)
-            for space, out in zip(self._spaces, maxima, strict=True):
-                if (features := space.describe(rows)) is not None:
-                    cosines = features @ space.sampled.reshape(out.shape[1], -1).T  # [neurons, sampled]
-                    for group, best in zip(np.split(cosines, starts[1:-1] - starts[0]), out, strict=True):
-                        best[:] = np.maximum(group.max(0), -group.min(0))
-            return maxima
+        def fill(groups: np.ndarray) -> None:
+            first = edges[groups[0]]
+            rows = block.rows(np.arange(first, edges[groups[-1] + 1]))
+            for index, space in enumerate(self._spaces):
+                if (features := space.describe(rows)) is None:
+                    continue
+                sampled = space.sampled.reshape(-1, features.shape[1])
+                for group in groups:
+                    cosines = np.abs(sampled @ features[edges[group] - first : edges[group + 1] - first].T)
+                    nearest = cosines.argmax(1)
+                    maxima[index, ..., group] = cosines[np.arange(len(cosines)), nearest].reshape(shape[1:3])
+                    partners[index, ..., group] = edges[group] + nearest.reshape(shape[1:3])
 
-        maxima = np.concatenate(self.suspect.checkpoint.map(of_groups, parts), 1).transpose(0, 2, 1)
-        return maxima.reshape(len(self._spaces), *self.sample.weights.shape[:2], -1)
+        self.suspect.checkpoint.map(fill, np.array_split(np.arange(shape[3]), min(reads, shape[3])))
+        return maxima, partners
 
     def _match(
         self, layer: int, block: int, cosines: np.ndarray, found: np.ndarray, *, is_in_order: bool

@@ -1,5 +1,6 @@
 """One self-contained page for a check of any kind."""
 
+import shlex
 from importlib.resources import files
 from typing import Any
 
@@ -26,7 +27,8 @@ def environment() -> jinja2.Environment:
     )
 
 
-def render(record: Record, check: Check[Any, Any], result: Result, *, probes: bool) -> str:
+def render(record: Record, check: Check[Any, Any], result: Result, *, name: str, probes: bool) -> str:
+    """`name` is the record's file."""
     template = files(registry.PACKAGES[result.kind]).joinpath("report.html").read_text(encoding="utf-8")
     parts = registry.test_for(result.kind).page(check, record.exchanges, result)
     return (
@@ -38,6 +40,7 @@ def render(record: Record, check: Check[Any, Any], result: Result, *, probes: bo
             made=check.fingerprint,
             conditions=check.conditions,
             secrets=probes,
+            command=shlex.join(["modelprint", "report", f"./{name}", "--digest", result.digest]),
             **parts,
         )
     )

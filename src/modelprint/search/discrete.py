@@ -123,12 +123,14 @@ class Search:
         if not states:
             return
         length = max(len(state.suffix) for state in states)
-        change = torch.zeros(len(states), length, len(self.vocabulary.pieces))
+        change = torch.zeros(
+            len(states), length, len(self.vocabulary.pieces), device=self.terms[0].model.device
+        )
         for index, (term, embeddings) in enumerate(zip(self.terms, self._embeddings, strict=True)):
             sequences = [self._tokens(index, state.suffix) for state in states]
             reducer = _for_tasks(term, [state.task.index for state in states])
             gradient = term.model.gradients(sequences, reducer, length)  # [states, length, hidden]
-            change += (gradient @ embeddings.T).cpu()
+            change += (gradient @ embeddings.T).to(change.device)
         top_k = min(self.settings.top_k, change.shape[-1] // 2)
         for state, padded in zip(states, change, strict=True):
             scores = padded[-len(state.suffix) :]  # [positions, pieces]
@@ -138,7 +140,9 @@ class Search:
                     scores += self.settings.momentum * state.trend
                 state.trend = scores.clone()
             scores[:, list(state.task.banned)] = math.inf
-            state.ranked = scores.topk(top_k, largest=False).indices.numpy()
+        rankings = change.topk(top_k, largest=False).indices.cpu().numpy()  # the one trip to the host
+        for state, ranked in zip(states, rankings, strict=True):
+            state.ranked = ranked[-len(state.suffix) :]
 
     def _propose(self, state: _State, count: int) -> list[Suffix]:
         assert state.ranked is not None

@@ -1,24 +1,26 @@
 """Zips that hold versioned JSON and media files, within stated limits."""
 
+import hashlib
 import json
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from pydantic import BaseModel, StrictInt, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, StrictInt, ValidationError
 
 from modelprint.errors import ModelprintError, first_line
 from modelprint.store.files import atomic_write
 from modelprint.store.schema import FORMAT_VERSION, Document, first_fault
+from modelprint.store.seals import MOST_SEALS, Seal
 
-MANIFEST, RECORD = "manifest.json", "record.json"
+MANIFEST, RECORD, SEALS = "manifest.json", "record.json", "seals.json"
 MAX_FILE_BYTES = 1 << 30
 MAX_MEDIA_BYTES = 960 << 20
-MAX_DOCUMENT_BYTES = {MANIFEST: 32 << 20, RECORD: 128 << 20}
+MAX_DOCUMENT_BYTES = {MANIFEST: 32 << 20, RECORD: 128 << 20, SEALS: 4 << 20}
 MAX_DOCUMENT_VALUES = 5_000_000
 
 _LEAVES_ARCHIVE = re.compile(r"^[/\\]|^[A-Za-z]:|(^|[/\\])\.\.([/\\]|$)")
@@ -40,6 +42,11 @@ class _Header(BaseModel):
     version: StrictInt
 
 
+class _Seals(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+    seals: list[Seal] = Field(max_length=MOST_SEALS)
+
+
 @dataclass(frozen=True)
 class Archive:
     zip: zipfile.ZipFile
@@ -50,6 +57,26 @@ class Archive:
 
     def file(self, name: str) -> bytes:
         return _read_member(self.zip, name, MAX_MEDIA_BYTES)
+
+    def members(self) -> Iterator[tuple[str, bytes]]:
+        """All but the seals, in the order of their names."""
+        for name in sorted(set(self.zip.namelist()) - {SEALS}):
+            yield name, _read_member(self.zip, name, MAX_DOCUMENT_BYTES.get(name, MAX_MEDIA_BYTES))
+
+    def contents_digest(self) -> str:
+        """As `sha256sum` of those members, and again of that list, would give it."""
+        lines = (f"{hashlib.sha256(content).hexdigest()}  {name}\n" for name, content in self.members())
+        return hashlib.sha256("".join(lines).encode()).hexdigest()
+
+    def seals(self) -> list[Seal]:
+        if not self.has(SEALS):
+            return []
+        try:
+            return _Seals.model_validate_json(_read_member(self.zip, SEALS, MAX_DOCUMENT_BYTES[SEALS])).seals
+        except ValidationError as error:
+            raise ModelprintError(
+                f"{self.path} is refused: its signatures or timestamps were altered; distrust it"
+            ) from error
 
     def document(self, name: str, wanted: str) -> Document:
         command = "verify --record" if name == RECORD else "fingerprint"
@@ -73,7 +100,13 @@ class Archive:
         return json.loads(text)
 
 
-def write(path: Path, documents: Mapping[str, Document], files: Mapping[str, bytes], overwrite: bool) -> None:
+def write(
+    path: Path,
+    documents: Mapping[str, Document],
+    files: Mapping[str, bytes],
+    seals: Sequence[Seal],
+    overwrite: bool,
+) -> None:
     texts = {name: json.dumps(one, separators=(",", ":")).encode() for name, one in documents.items()}
     too_long = any(
         len(text) > MAX_DOCUMENT_BYTES[name] or _values(text) > MAX_DOCUMENT_VALUES
@@ -81,14 +114,18 @@ def write(path: Path, documents: Mapping[str, Document], files: Mapping[str, byt
     )
     if too_long or sum(map(len, files.values())) > MAX_MEDIA_BYTES:
         raise ModelprintError(f"{path} would be too large to open again; use fewer probes, pairs or samples")
-    with (
-        atomic_write(path, overwrite=overwrite) as file,
-        zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive,
-    ):
-        for name, text in texts.items():
-            archive.writestr(name, text)
-        for name, content in files.items():
-            archive.writestr(name, content, zipfile.ZIP_STORED)
+    write_members(path, texts | dict(files), seals, overwrite)
+
+
+def write_members(path: Path, members: Mapping[str, bytes], seals: Sequence[Seal], overwrite: bool) -> None:
+    if len(seals) > MOST_SEALS:
+        raise ModelprintError(f"{path} has the {MOST_SEALS} seals that a file may have; sign a fresh copy")
+    own = {SEALS: _Seals(seals=list(seals)).model_dump_json().encode()} if seals else {}
+    with atomic_write(path, overwrite=overwrite) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, content in {**members, **own}.items():
+            archive.writestr(
+                name, content, zipfile.ZIP_DEFLATED if name in MAX_DOCUMENT_BYTES else zipfile.ZIP_STORED
+            )
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from pydantic import Field, model_validator
 
 from modelprint.errors import ModelprintError
 from modelprint.store.schema import MAX_ITEMS, Excerpt, Manifest, Schema
+from modelprint.store.seals import Seal
 
 BLOCK = 10  # a check may start only at a multiple of this, which leaves its owner few to choose from
 
@@ -66,7 +67,14 @@ def window(fingerprint: Manifest, start: int | None = None) -> Window:
 
 
 def digest(fingerprint: Manifest) -> str:
-    return _hash("fingerprint", _terms(fingerprint), _opening(fingerprint).hashes)
+    if not fingerprint._digest:
+        fingerprint._digest = _hash("fingerprint", _terms(fingerprint), _opening(fingerprint).hashes)
+    return fingerprint._digest
+
+
+def seals(fingerprint: Manifest) -> list[Seal]:
+    """Those that it was loaded with, unless it has been changed since."""
+    return [seal for seal in fingerprint._seals if seal.sha256 == digest(fingerprint)]
 
 
 def excerpt(fingerprint: Sealed, positions: Sequence[int]) -> Sealed:

@@ -1,6 +1,7 @@
 """Which probes or pairs have been disclosed, and to whom. It lies beside the fingerprint file."""
 
 import secrets
+import threading
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
@@ -20,24 +21,33 @@ class Ledger:
         self.fingerprint, self.reporter, self.sealed = fingerprint, reporter, commitment.sealed(fingerprint)
         self.digest = commitment.digest(self.sealed)
         self.journal = Journal(path and path.with_name(f"{path.name}.disclosed"))
-        self._added: defaultdict[str, set[int]] = defaultdict(set)
-        self._has_failed = False
-
-    def recipients(self) -> dict[str, set[int]]:
-        known = defaultdict(set)
+        self._known: defaultdict[str, set[int]] = defaultdict(set)
         for entry in self.journal.entries.values():
             if entry["digest"] == self.digest:
-                known[entry["to"]].update(entry["positions"])
-        return dict(known)
+                self._known[entry["to"]].update(entry["positions"])
+        self._in_files = {one for name, own in self._known.items() if name.startswith(FILE) for one in own}
+        self._offers: dict[Window, Manifest] = {}
+        self._lock, self._has_failed = threading.Lock(), False
+
+    def recipients(self) -> dict[str, set[int]]:
+        return {name: positions for name, positions in self._known.items() if positions}
+
+    def offer(self, window: Window) -> Manifest:
+        """The excerpt that a check of this window may draw on."""
+        if window not in self._offers:
+            self._offers[window] = commitment.excerpt(self.sealed, window.positions)
+        return self._offers[window]
 
     def add(self, recipient: str, positions: Iterable[int]) -> None:
         """Call it before anything leaves."""
-        if not (new := set(positions) - self._added[recipient]):
+        if not (new := set(positions) - self._known[recipient]):
             return
-        self._added[recipient] |= new
+        self._known[recipient] |= new
+        self._in_files |= new if recipient.startswith(FILE) else set()
         entry = {"digest": self.digest, "to": recipient, "positions": sorted(new)}
         try:
-            self.journal.put(f"{now().isoformat()} {secrets.token_hex(4)} {recipient}", entry)
+            with self._lock:
+                self.journal.put(f"{now().isoformat()} {secrets.token_hex(4)} {recipient}", entry)
         except ModelprintError as error:
             if not self._has_failed:
                 self.reporter.note(f"What is disclosed goes unnoted: {error}.")
@@ -46,12 +56,7 @@ class Ledger:
     def freshest(self, recipient: str) -> Window:
         """The window that runs longest before it reaches something that the recipient may know."""
         whole = commitment.window(self.fingerprint)
-        stale = {
-            position
-            for name, positions in self.recipients().items()
-            if name == recipient or name.startswith(FILE)
-            for position in positions
-        }
+        stale = self._known[recipient] | self._in_files
 
         def fresh_run(start: int) -> int:
             return next((n for n in range(whole.count) if (start + n) % whole.total in stale), whole.count)

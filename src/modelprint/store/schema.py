@@ -9,6 +9,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, ValidationError, model_validator
 
 from modelprint.errors import ModelprintError
+from modelprint.store.seals import Seal
 
 FORMAT = "modelprint-fingerprint"
 FORMAT_VERSION = 2
@@ -92,6 +93,8 @@ class Manifest(Schema):
     excerpt: Excerpt | None = Field(default=None, repr=False)
     rule: Rule
     _stored: Document | None = PrivateAttr(default=None)
+    _digest: str | None = PrivateAttr(default=None)
+    _seals: Sequence[Seal] = PrivateAttr(default=())
 
     @property
     @abstractmethod
@@ -148,12 +151,14 @@ class Manifest(Schema):
         """A copy with these items alone, in this order. `changes` replace fields of its document."""
         files = self.files
         document = self.cut(self.document(), indices) | changes
-        return self.of_document(document, [files[index] for index in indices] if files else [])
+        part = self.of_document(document, [files[index] for index in indices] if files else [])
+        part._seals = self._seals
+        return part
 
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
         """A changed copy is a new fingerprint, in today's format."""
         copy = super().model_copy(update=update and {"version": FORMAT_VERSION, **update}, deep=deep)
-        copy._stored = None if update else self._stored
+        copy._stored, copy._digest = (None, None) if update else (self._stored, self._digest)
         return copy
 
     def __eq__(self, other: object) -> bool:

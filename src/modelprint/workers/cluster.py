@@ -5,9 +5,9 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any
-from unittest.mock import patch
 
 from modelprint.errors import ModelprintError, first_line
+from modelprint.overrides import overriding
 from modelprint.progress import Advance
 from modelprint.workers.executor import Executor, Job, Opener, Result, Tools, Work, Workers
 
@@ -93,13 +93,15 @@ def connect(address: str, wanted: int | None) -> Iterator[Workers]:
     """`address` is a cluster's, or "local" for a new one. A session that the caller began is left running."""
     with ExitStack() as stack:
         local = address == "local"
-        stack.enter_context(patch.dict(os.environ, _QUIET | (_LOOPBACK if local else {})))
+        stack.enter_context(overriding(os.environ, _QUIET | (_LOOPBACK if local else {})))
         import ray
 
         if not ray.is_initialized():
             own = {"_node_ip_address": "127.0.0.1", "include_dashboard": False} if local else {}
             if local:  # that variable is read on import, which may be long past
-                stack.enter_context(patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
+                stack.enter_context(
+                    overriding(vars(ray._private.ray_constants), {"ENABLE_RAY_CLUSTER": False})
+                )
             try:
                 ray.init(address, log_to_driver=False, logging_level="error", **own)
             except (ConnectionError, ValueError) as error:

@@ -2,10 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from importlib.util import find_spec
 from typing import Any, Generic, TypeVar
 
-from modelprint.errors import ModelprintError
 from modelprint.progress import Advance
 
 Tools = TypeVar("Tools")  # what a worker keeps between jobs, such as its copy of a model
@@ -40,15 +38,3 @@ class Workers:
         """Each worker opens its tools once. `own` are tools that this process has open already."""
         with opener() if own is None else nullcontext(own) as tools:
             yield Executor(tools)
-
-
-def start_workers(address: str | None, count: int | None) -> AbstractContextManager[Workers]:
-    if count is not None and (count < 1 or not address):
-        raise ModelprintError("--workers takes a number from 1 up, and needs --ray")
-    if not address:
-        return nullcontext(Workers())
-    if not find_spec("ray"):
-        raise ModelprintError("--ray needs Ray; in the clone, run: pip install '.[ray]'")
-    from modelprint.workers.cluster import connect
-
-    return connect(address, count)

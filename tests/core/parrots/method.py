@@ -43,6 +43,7 @@ class Heard(Result):
 
 class Parrots(Test):
     rule, fingerprint_type, conditions_type, options = "parrots/1", Words, Schema, frozenset()
+    verdicts, accusation = Heard.VERDICTS, "parrot"
 
     @contextmanager
     def connect(self, fingerprint, url, settings, budget, reporter):

@@ -8,6 +8,7 @@ from modelprint.core.budget import Budget
 from modelprint.core.protocols import Check, Steps, Target, Test
 from modelprint.core.request import asks_for_embeddings, is_url
 from modelprint.core.results import Cost, Result, Rows
+from modelprint.core.sameness import SamenessResult
 from modelprint.core.settings import Settings
 from modelprint.core.transcript import Exchange
 from modelprint.errors import ModelprintError
@@ -22,6 +23,7 @@ FEWEST, CONTROLS, USUAL_TOKENS = 7, 24, 40
 
 class PinTest(Test[Pin, Conditions]):
     rule = RULE
+    verdicts, accusation = SamenessResult.VERDICTS, "changed"
     fingerprint_type = Pin
     conditions_type = Conditions
     options = frozenset(

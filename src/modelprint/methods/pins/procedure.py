@@ -1,5 +1,6 @@
 """Check a pin: ask until the evidence is enough either way, and then find out what has changed."""
 
+from collections import defaultdict
 from dataclasses import replace
 from statistics import median
 from typing import Any
@@ -19,6 +20,7 @@ from modelprint.methods.pins.yardstick import (
     SLIGHT,
     SLIGHT_TIES,
 )
+from modelprint.targets.next_word import is_long
 
 ROUND = 4  # requests
 # Answers that it takes to name a change, and to measure a share: with lists, and with text.
@@ -29,6 +31,7 @@ _MODELLED = "The error rates assume that the target's noise is at most what the 
 _SECRET = "A vendor who has learnt the pin's prompts could send just those to the pinned model."
 _CACHED = "A cache seems to answer, and could hide a change. Check the target by a direct route."
 _UNCONFIRMED = "The answers are the pinned ones, but the requests that rule out a cache failed. Check again."
+_NOTICE = "Several prompts got the one reply {!r}. Check the target by a route with no filter."
 _BY_CHAT_ALONE = (
     " A changed system prompt of the same length could look alike, and raw text could not settle that."
 )
@@ -46,7 +49,9 @@ class Procedure:
         if self.main.yardstick.reference.shows == "samples":
             return (yield from self._by_samples())
         while self.main.unused and not self.interview.is_failing():
-            yield from self.interview.ask(self.main, ROUND)
+            yield from self.interview.ask(
+                self.main, len(self.main.unused) if self.check.terms.is_exhaustive else ROUND
+            )
             bets = self.main.bets
             if bets.for_change() >= 1 / self.alpha:
                 if self.main.shows == "greedy" and (yield from self.interview.is_sampling(self.main)):
@@ -129,11 +134,7 @@ class Procedure:
                 break
             yield from self.interview.ask(tally, min(2 * ROUND, wanted - len(tally.readings)))
         if notice := tally.notice():
-            reason = (
-                f"Several prompts got the one reply {notice[:80]!r}. Check the target by a route "
-                "with no filter."
-            )
-            return self._result("inconclusive", reason)
+            return self._result("inconclusive", _NOTICE.format(notice[:80]))
         found = diagnosis.diagnose(tally.seen, tally.yardstick)
         if found.change != "mixed":
             if (yield from self._is_only_noisier(found)):
@@ -208,7 +209,9 @@ class Procedure:
 
     def _by_samples(self) -> Steps[PinResult]:
         tally, drawn = self.main, {item: list[str]() for item in self.main.unused}
-        for before, count in zip((0, *self.rule.samples), self.rule.samples, strict=False):
+        askers = defaultdict[str | None, set[int | None]](set)
+        stages = self.rule.samples[-1:] if self.check.terms.is_exhaustive else self.rule.samples
+        for before, count in zip((0, *stages), stages, strict=False):
             queries = [
                 self.interview.query(tally, item, f"sample {item} {n}")
                 for n in range(before, count)
@@ -216,6 +219,7 @@ class Procedure:
             ]
             for query, answer in zip(queries, (yield from self.interview.answers_to(queries)), strict=True):
                 drawn[query.item or 0] += [answer.first_word] if answer else []
+                askers[answer.text.strip() if answer else None].add(query.item)
             if self.interview.is_failing():
                 return self._result(
                     "inconclusive", f"Most requests failed. The last failure: {self.interview.failures[-1]}."
@@ -227,7 +231,9 @@ class Procedure:
                 return self._result(
                     "inconclusive", "The target no longer samples, or a cache answers. Pin it again."
                 )
-            if (p_value := len(self.rule.samples) * contrast.p_value) <= self.alpha:
+            if (p_value := len(stages) * contrast.p_value) <= self.alpha:
+                if notice := self._notice_among(askers):
+                    return self._result("inconclusive", _NOTICE.format(notice[0][:80]))
                 reason = (
                     "Replies open with other words than they did. Samples cannot tell whether the model, "
                     "its system prompt or its sampler has changed."
@@ -242,6 +248,15 @@ class Procedure:
             f"their shares (Cohen's w of {effect:.2g}), as another model makes, but not quantisation."
         )
         return self._result("same", reason, resolution=effect)
+
+    def _notice_among(self, askers: dict[str | None, set[int | None]]) -> list[str]:
+        """Sentences that several prompts got, and empty replies where the pin has none."""
+        pinned = {word for item in self.main.unused for word in self.interview.prompt(item).replies}
+        return [
+            text
+            for text, items in askers.items()
+            if text is not None and (text not in pinned if not text else len(items) > 1 and is_long(text))
+        ]
 
     def _result(self, verdict: Any, reason: str, p_value: float = 1.0, **more: Any) -> PinResult:
         tally = self.main

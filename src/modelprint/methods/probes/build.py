@@ -70,6 +70,11 @@ def build(
 
     # The parent is searched against like a decoy, so that the probes show what only the base has.
     searched = [member.source for member in (base, *ancestors, *panel.decoys)]
+    everyone = [*searched, *(member.source for group in panel.runs for member in group)]
+    with reporter.stage("Hashing weights", len(everyone)) as advance:
+        for source in everyone:
+            _ = source.identity
+            advance(1)
     journal = Journal.beside(output, [[s.identity.digest for s in searched], recipe.model_dump(), mode, seed])
     seed = journal.once("seed", lambda: secrets.randbits(63) if seed is None else seed)
     done = len(finished_probes(recipe, journal))

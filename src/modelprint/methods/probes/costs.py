@@ -6,10 +6,13 @@ from dataclasses import replace
 from modelprint.core.budget import Budget
 from modelprint.core.results import Cost
 from modelprint.errors import ModelprintError
+from modelprint.methods.probes.calibration import calibrate
 from modelprint.methods.probes.interview import ProbeCheck
 from modelprint.methods.probes.schema import LineageFingerprint
+from modelprint.methods.probes.scores import Scorer
 from modelprint.methods.probes.verdict import schedule
 from modelprint.store.schema import Method
+from modelprint.targets.observations import Access
 
 LEAST_PROBES, LEAST_SAMPLES = 8, 8
 LETTERS_PER_TOKEN = 4
@@ -31,6 +34,17 @@ def queries(fingerprint: LineageFingerprint, method: Method, planned: int, sampl
     return (
         total(first, max(1, first // rule.probes_per_positive), repeats, min(first, rule.respelt_probes)),
         total(planned, positives, repeats + rule.later_repeats * (len(counts) - 1), planned),
+    )
+
+
+def best_p_value(fingerprint: LineageFingerprint) -> float:
+    """The base's own, from all its probes."""
+    scorer = Scorer(fingerprint, "default", Access(), list(range(fingerprint.size)))
+    calibration = calibrate(scorer, fingerprint.rule)
+    return max(
+        1e-300,
+        calibration.p_value(calibration.base)
+        / schedule(fingerprint.size, "default", fingerprint.rule)[-1][1],
     )
 
 

@@ -13,7 +13,7 @@ from modelprint.core.transcript import Exchange
 from modelprint.errors import ModelprintError
 from modelprint.methods.probes import report
 from modelprint.methods.probes.interview import ProbeCheck
-from modelprint.methods.probes.results import Conditions
+from modelprint.methods.probes.results import Conditions, LineageResult
 from modelprint.methods.probes.schema import RULE, LineageFingerprint
 from modelprint.progress import Reporter
 from modelprint.store.schema import Document
@@ -23,6 +23,8 @@ class ProbeTest(Test[LineageFingerprint, Conditions]):
     """Its parts are imported as they are used, as `show` needs neither NumPy nor an HTTP client."""
 
     rule = RULE
+    verdicts, accusation = LineageResult.VERDICTS, "derived"
+    screens = True
     fingerprint_type = LineageFingerprint
     conditions_type = Conditions
     options = frozenset(
@@ -69,10 +71,23 @@ class ProbeTest(Test[LineageFingerprint, Conditions]):
         setup = check.conditions.setup
         return bool(setup and is_same_model(setup, check.fingerprint.rule, kept, fresh))
 
-    def refuse_sweep(self, fingerprint: LineageFingerprint, settings: Settings) -> None:
+    def refuse_sweep(
+        self, fingerprint: LineageFingerprint, settings: Settings, checks: int, *, is_local: bool
+    ) -> None:
+        from modelprint.methods.probes.costs import best_p_value
+
         if settings.method_for(fingerprint) == "paper":
             raise ModelprintError(
                 "the paper's threshold cannot be corrected for many checks; use --method default"
+            )
+        if is_local and fingerprint.sketch and "access" not in settings.own:
+            return
+        alpha = settings.alpha or fingerprint.rule.alpha
+        if checks > (most := max(1, int(alpha / best_p_value(fingerprint)))):
+            raise ModelprintError(
+                f"among {checks:,} checks even {fingerprint.subject.name} itself would not stand out, as its "
+                f"fingerprint serves at most {most:,}; split the list, raise --alpha, or make one with more "
+                "controls"
             )
 
     def is_local_model(self, location: str) -> bool:

@@ -57,7 +57,8 @@ class Procedure:
             self.check.terms.method,
         )
         own_share = 1 - self.rule.weights_share * bool(self.conditions.weights)
-        for count, share in schedule(planned, method, self.rule):
+        stages = [(planned, 1.0)] if self.check.terms.is_exhaustive else schedule(planned, method, self.rule)
+        for count, share in stages:
             if not self.check.holds(count - 1):
                 return self._result("inconclusive", "The record ends before today's test does. Check again.")
             yield from self._ask_up_to(count)
@@ -81,8 +82,9 @@ class Procedure:
 
     def _conclude(self, analysis: Analysis, *, is_last: bool) -> Steps[LineageResult | None]:
         """None if the test goes on."""
-        verdict, reason = analysis.weigh()
-        if verdict == "derived" and self.fingerprint.prompt_mode == "chat" and self.conditions.has_controls:
+        terms, (verdict, reason) = self.check.terms, analysis.weigh()
+        is_chat = self.fingerprint.prompt_mode == "chat" and self.conditions.has_controls
+        if verdict == "derived" and is_chat:
             analysis = yield from self._less_habits(analysis, is_last=is_last)
             verdict, reason = analysis.weigh()
         self.analyses.append(InterimAnalysis(probes=len(self.probes), threshold=analysis.threshold))
@@ -90,7 +92,7 @@ class Procedure:
         has_enough = 2 * len(self.probes) >= self.check.terms.window.count - 1 and not self._sees_one_word
         if not (
             is_last
-            or verdict == "derived"
+            or (verdict == "derived" and analysis.p_value <= (terms.stop_below or 1))
             or (verdict == "not-detected" and has_enough and analysis.is_futile)
         ):
             return None
@@ -111,10 +113,11 @@ class Procedure:
 
     def _less_habits(self, analysis: Analysis, *, is_last: bool) -> Steps[Analysis]:
         """A stronger model may see what a probe means, and give its word for that reason alone."""
-        for count in (self.rule.respelt_probes, *[len(self.probes)] * is_last):
+        terms = self.check.terms
+        for count in (*[self.rule.respelt_probes] * (not terms.is_exhaustive), *[len(self.probes)] * is_last):
             yield from self.interview.ask(self.controls.respell(count))
             stricter = analysis.given_habits(*self.controls.habits())
-            if stricter.weigh()[0] == "derived":
+            if stricter.weigh()[0] == "derived" and stricter.p_value <= (terms.stop_below or 1):
                 break
         return stricter
 

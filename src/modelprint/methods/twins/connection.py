@@ -64,9 +64,10 @@ class _FileMaker:
 
     @cached_property
     def _clips(self) -> "Placer":
+        encoder = self.source.encoder  # first, as it says if PyTorch is missing
         from modelprint.methods.twins.spoken.placing import Placer
 
-        return Placer(self.source.fingerprint, self.source.encoder, self.source.head, self.reporter)
+        return Placer(self.source.fingerprint, encoder, self.source.head, self.reporter)
 
 
 class _Equipped:

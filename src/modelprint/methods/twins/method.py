@@ -12,7 +12,7 @@ from modelprint.core.settings import Settings
 from modelprint.core.transcript import Exchange
 from modelprint.errors import ModelprintError
 from modelprint.methods.twins import report
-from modelprint.methods.twins.results import Conditions
+from modelprint.methods.twins.results import Conditions, IntegrityResult
 from modelprint.methods.twins.schema import RULE, IntegrityFingerprint
 from modelprint.methods.twins.uploads import TwinCheck, Upload
 from modelprint.models.options import LoadOptions
@@ -28,6 +28,8 @@ class TwinTest(Test[IntegrityFingerprint, Conditions]):
     """Its parts are imported as they are used, as `show` needs neither NumPy nor an HTTP client."""
 
     rule = RULE
+    verdicts, accusation = IntegrityResult.VERDICTS, "tampered"
+    may_load_a_model = True
     fingerprint_type = IntegrityFingerprint
     conditions_type = Conditions
     options = frozenset(

@@ -45,7 +45,7 @@ class PaperObjective:
     ) -> None:
         self.encoder, self.recipe, self.rng = encoder, recipe, rng
         self.samples = samples[:SAMPLES]
-        self.generator = torch.Generator().manual_seed(int(rng.integers(1 << 62)))
+        self.generator = torch.Generator(encoder.device).manual_seed(int(rng.integers(1 << 62)))
         scores = self._scores() if recipe.importance else {}
         # The paper leaves σ open. Each channel's own size makes γ a relative size.
         self.scales = {
@@ -97,7 +97,7 @@ class PaperObjective:
         """Eq. 2."""
         weights = dict(self.encoder.weights)
         for name, scale in self.scales.items():
-            noise = torch.randn(weights[name].shape, generator=generator).to(self.encoder.device)
+            noise = torch.randn(weights[name].shape, generator=generator, device=generator.device)
             weights[name] = weights[name] + gamma * scale * noise
         return weights
 
@@ -119,7 +119,9 @@ class PaperObjective:
     def _augmented(self) -> Tensor:
         """A shift, a gain and some noise, which suit both pictures and sound."""
         shift = int(self.rng.integers(max(2, self.samples.shape[-1] // 100)))
-        noise = 0.02 * torch.randn(self.samples.shape, generator=self.generator)
+        noise = (
+            0.02 * torch.randn(self.samples.shape, generator=self.generator, device=self.encoder.device).cpu()
+        )
         return (self.samples.roll(shift, -1) * self.rng.uniform(0.7, 1.0) + noise).clamp(-1, 1)
 
     @torch.no_grad()
@@ -129,7 +131,9 @@ class PaperObjective:
         reference, low, high = self._embed(clean, self.encoder.weights), 1e-5, 3.0
         for _ in range(10):
             middle = math.sqrt(low * high)
-            moved = self._embed(clean, self.perturbed(middle, torch.Generator().manual_seed(0)))
+            moved = self._embed(
+                clean, self.perturbed(middle, torch.Generator(self.encoder.device).manual_seed(0))
+            )
             low, high = (
                 (middle, high) if F.cosine_similarity(reference, moved).mean() > similarity else (low, middle)
             )

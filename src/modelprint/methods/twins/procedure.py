@@ -43,6 +43,9 @@ class LooseProcedure:
         self._assess()
 
     def run(self) -> Steps[IntegrityResult]:
+        if self.check.terms.is_exhaustive:
+            loose = (item for item, kind in enumerate(self.kinds) if kind in LOOSE_KINDS)
+            yield from self.ask([Upload(item, side) for item in loose for side in (0, 1)])
         while not isinstance(step := self._step(), Decision):
             has_new_pairs = not step[0].is_copy
             yield from self.ask(step + self.controls.next_copies(self.has_controls and has_new_pairs))
@@ -71,7 +74,7 @@ class LooseProcedure:
         judge = Judge(
             self.evidence, self.controls, self.check.terms.alpha, self.check.conditions.beta,
             self.rule.round_pairs if self.has_controls else 1, self.fingerprint.input.modality == "speech",
-            self.check.holds,
+            self.check.holds, self.check.terms.is_exhaustive,
         )  # fmt: skip
         return judge.by_the_paper() if self.fingerprint.method == "paper" else judge.by_default()
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from modelprint.errors import ModelprintError
+from modelprint.errors import ModelprintError, naming_extras
 from modelprint.methods.twins.schema import IntegrityFingerprint
 from modelprint.models.options import EncoderLike, LoadOptions, Preprocessing
 
@@ -23,6 +23,7 @@ class EncoderSource:
     stack: ExitStack
 
     @cached_property
+    @naming_extras()
     def encoder(self) -> "Encoder":
         from modelprint.models.encoder_loading import open_encoder
 

@@ -43,6 +43,7 @@ class Judge:
     round_pairs: int
     is_speech: bool
     is_on_offer: Callable[[int], bool]
+    is_exhaustive: bool
 
     def by_default(self) -> Step:
         evidence, rule, sensitive = self.evidence, self.evidence.rule, self.evidence.agreement("sensitive")
@@ -53,7 +54,7 @@ class Judge:
         split = [pair for pair in sensitive if evidence.splits(pair)]
         changed = evidence.against_agreement("sensitive", sensitive.keys() - split)
         for pair in split:
-            if changed >= 1 / self.alpha:
+            if changed >= 1 / self.alpha and not self.is_exhaustive:
                 break
             copies = [Upload(pair, side).copy for side in (0, 1)]
             if unasked := [upload for upload in copies if upload not in evidence.answers]:

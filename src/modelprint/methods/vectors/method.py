@@ -10,7 +10,7 @@ from modelprint.core.budget import Budget
 from modelprint.core.protocols import Check, Steps, Target, Test
 from modelprint.core.request import RequestFormat, is_url
 from modelprint.core.results import Cost, Result, Rows
-from modelprint.core.sameness import HEADLINES
+from modelprint.core.sameness import HEADLINES, SamenessResult
 from modelprint.core.settings import Settings
 from modelprint.core.transcript import Exchange
 from modelprint.errors import ModelprintError
@@ -26,6 +26,7 @@ FEWEST, MOST, CHARACTERS_IN_A_TOKEN = 4, 5, 4
 
 class VectorTest(Test[VectorPin, Conditions]):
     rule = RULE
+    verdicts, accusation = SamenessResult.VERDICTS, "changed"
     fingerprint_type = VectorPin
     conditions_type = Conditions
     options = frozenset("beta model api body device trust_remote_code allow_pickle".split())

@@ -32,12 +32,14 @@ def changes(base: Tower, suspect: Tower, evidence: Evidence) -> list[Change]:
     with naming_faults(suspect.checkpoint.name):
         pair = _stored_pair(base, suspect, evidence)
         has_moved = (evidence.distance or 0) > ROUNDING
+        is_packed = base.blocks[0].weight.kind != suspect.blocks[0].weight.kind and not all(
+            one.blocks[0].weight.is_float for one in (base, suspect)
+        )
         if pair and _distance(*pair) <= 1.5 * (evidence.distance or 0) + ROUNDING:
             found += _of_values(*pair)
-        else:
-            is_quantised = any(not one.blocks[0].weight.is_float for one in (base, suspect))
-            found += [] if is_narrower else ["disguise"]
-            found += ["quantisation" if is_quantised else "fine-tune"] * (has_moved and not is_narrower)
+        elif not is_narrower:
+            found += ["disguise", "fine-tune"] if has_moved and not is_packed else ["disguise"]
+        found += ["quantisation"] if is_packed else []
         if not found and (
             suspect.checkpoint.is_adapted or base.checkpoint.is_adapted or _differs(base, suspect)
         ):
@@ -73,8 +75,9 @@ def _of_values(ours: np.ndarray, theirs: np.ndarray) -> list[Change]:
     kept = (theirs != 0) & (ours != 0)
     is_sparse = abs((theirs == 0).mean() - (ours == 0).mean()) > PRUNED_SHARE
     distance = _distance(ours * kept, theirs * kept)
+    first, second = (np.where(kept, one, np.nan) for one in (ours, theirs))
     reversals = min(
-        float((np.diff(ours, axis=axis) * np.diff(theirs, axis=axis) < 0).mean()) for axis in (0, 1)
+        float((np.diff(first, axis=axis) * np.diff(second, axis=axis) < 0).mean()) for axis in (0, 1)
     )
     if distance <= ROUNDING and not reversals:
         return ["pruning"] if is_sparse else []

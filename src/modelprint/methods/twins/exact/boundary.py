@@ -155,7 +155,7 @@ class BoundaryRoute:
             return _NOISY
         self._rulers = rulers = [ruler]
         wants_second = pipeline == pipeline.framing  # a filter would show under any preprocessing
-        for _ in range(rule.most_placed):
+        for left in reversed(range(rule.most_placed)):
             yield from self._site(rulers[-1], pipeline)
             changed = list(map(self._changed, rulers))
             if wants_second and changed[0] >= rule.each_boundary:
@@ -163,6 +163,8 @@ class BoundaryRoute:
                 if second := (yield from self._second_ruler(pipeline, ruler)):
                     rulers.append(second)
                     continue
+            if left and self.asker.check.terms.is_exhaustive:
+                continue
             if math.prod(changed) >= 1 / self.alpha and min(changed) >= rule.each_boundary:
                 if pipeline == pipeline.framing and not (yield from self._sees_detail(frame)):
                     raise ChannelError(_BLIND)

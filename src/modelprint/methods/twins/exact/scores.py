@@ -51,7 +51,8 @@ class ScoreRoute:
     def compare(self, pipeline: Pipeline) -> Steps[Finding]:
         items, finding, depth = self.items(pipeline), None, SHALLOW
         # The first round holds two sites, so that answers which follow the clock cannot pass for a site's.
-        for count in range(min(2, len(items)), len(items) + 1):
+        first = len(items) if self.asker.check.terms.is_exhaustive else min(2, len(items))
+        for count in range(first, len(items) + 1):
             survey = yield from self._survey(items[:count], pipeline, depth)
             finding = yield from self._settled(pipeline)
             if depth == SHALLOW and self._gains_from_depth(survey, finding):

@@ -92,7 +92,7 @@ class SpokenProcedure:
             self.held.append(said == site.transcripts)
             self.resembles |= any(one in site.transcripts for one in said)
             same = evidence((held, rule.holds_when_changed, rule.holds_when_same) for held in self.held)
-            if same >= 1 / self.beta:
+            if same >= 1 / self.beta and not (self.check.terms.is_exhaustive and self.unused):
                 reason = "The application's transcripts change exactly where the published recogniser's do."
                 return Decision("intact", reason, 1.0, REFERENCE_CHANGE)
             if same <= rule.give_up and (self.resembles or len(sites) >= rule.foreign_after):
@@ -122,6 +122,8 @@ class SpokenProcedure:
             strayed.append(landing[0])
             resolutions.append(landing[1])
             changed = evidence((one, rule.strays_when_intact, rule.strays_when_changed) for one in strayed)
+            if self.check.terms.is_exhaustive and (sites or self.unused) and len(strayed) < rule.most_twins:
+                continue
             if changed >= 1 / self.alpha:
                 reason = (
                     "Clips that the intact encoder hears as equal get different transcripts, and no change "
