@@ -23,7 +23,10 @@ TABLES = {
         "`compare` on the zoo and its disguises, beside modelDNA and Cisco's kit",
     ),
     "weights-null": ("weights.null", "The p-values of `compare`, on tiny models trained from scratch"),
-    "weights-library": ("weights.library", "`compare` on each pair of the known bases that can be reached"),
+    "weights-library": (
+        "weights.library",
+        "`compare` on each pair of 26 public bases, and `identify` among them",
+    ),
     "weights-speed": ("weights.speed", "`compare` at Llama-3-8B's shape, and `identify` against 60 sketches"),
     "exact": ("integrity.exact", "Verdicts from exact twins, with scores or from labels"),
     "images": (

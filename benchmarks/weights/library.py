@@ -1,13 +1,13 @@
-"""Every pair of the public bases that `identify` knows and can reach, and then some of their descendants."""
+"""`compare` on every pair of some public bases, and `identify` of their descendants among them."""
 
 import sys
+import tempfile
 from itertools import combinations
+from pathlib import Path
 
 import modelprint
 from benchmarks.harness import rate, table
 from benchmarks.weights.verdicts import local
-from modelprint.methods.weights import library
-from modelprint.progress import SILENT
 
 DESCENDANTS = {
     "HuggingFaceTB/SmolLM2-135M-Instruct": "HuggingFaceTB/SmolLM2-135M",
@@ -21,19 +21,22 @@ DESCENDANTS = {
     "sentence-transformers/all-MiniLM-L6-v2": None,
     "facebook/bart-large-mnli": None,
 }
-OPTIONS = {"seed": 15, "most": 40, "descendants": len(DESCENDANTS)}
-QUICK = {"most": 3, "descendants": 1}
+BASES = """
+openai-community/gpt2 openai-community/gpt2-medium openai-community/gpt2-large EleutherAI/gpt-neo-125m
+EleutherAI/pythia-70m EleutherAI/pythia-160m EleutherAI/pythia-410m HuggingFaceTB/SmolLM-135M
+HuggingFaceTB/SmolLM2-135M HuggingFaceTB/SmolLM2-360M google-t5/t5-small google/flan-t5-small
+google/flan-t5-base google-bert/bert-base-uncased google-bert/bert-base-cased
+google-bert/bert-base-multilingual-cased FacebookAI/roberta-base FacebookAI/xlm-roberta-base
+google/vit-base-patch16-224 facebook/dinov2-small microsoft/resnet-50 microsoft/resnet-18
+facebook/wav2vec2-base-960h openai/whisper-tiny openai/whisper-base openai/whisper-small
+""".split()
+OPTIONS = {"seed": 15, "bases": BASES, "descendants": list(DESCENDANTS)}
+QUICK = {"bases": BASES[:1] + BASES[3:5], "descendants": ["distilbert/distilgpt2"]}
 
 
 def run(options) -> None:
-    known = library.sketches(library.shipped(), SILENT)
-    names = [name for name, one in known.items() if one.sketch][: options.most]
-    print(f"Of {len(known)} bases, these were read: {', '.join(names)}.\n")
-    folders = {name: local(name) for name in names}
-    results = [
-        modelprint.compare(folders[one], folders[other], seed=1000 * options.seed + number)
-        for number, (one, other) in enumerate(combinations(names, 2))
-    ]
+    pairs = enumerate(combinations(map(local, options.bases), 2))
+    results = [modelprint.compare(*pair, seed=1000 * options.seed + number) for number, pair in pairs]
     for result in results:
         if result.verdict != "not-detected":
             print(result, file=sys.stderr)
@@ -41,8 +44,10 @@ def run(options) -> None:
     unsettled = sum(result.verdict == "inconclusive" for result in results)
     row = [rate(result.verdict == "derived" for result in results), unsettled, f"{shared:.0%}"]
     table(["Pairs called derived", "Inconclusive", "Most shared in a layer"], [row])
-    chosen = list(DESCENDANTS.items())[: options.descendants]
-    table(
-        ["Model", "Its base", "Named"],
-        ([name, base, modelprint.identify(name).base] for name, base in chosen),
-    )
+    with tempfile.TemporaryDirectory() as library:
+        (Path(library) / "bases.txt").write_text("\n".join(options.bases))
+        named = (modelprint.identify(name, library=library, known=False) for name in options.descendants)
+        table(
+            ["Model", "Its base", "Named"],
+            ([one.target, DESCENDANTS.get(one.target), one.base or one.verdict] for one in named),
+        )

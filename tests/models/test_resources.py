@@ -1,8 +1,10 @@
+import hashlib
+
 import pytest
 import tiny
 import torch
 
-from modelprint.models import resources
+from modelprint.models import borrowing, resources
 from modelprint.progress import forecast
 
 
@@ -31,3 +33,12 @@ def test_a_trial_counts_activations_and_not_weights():
 @pytest.mark.parametrize(("seconds", "said"), [(0.1, "2 seconds"), (600, "10 minutes"), (1e6, "12 days")])
 def test_a_forecast_reads_well(seconds, said):
     assert forecast(seconds, 1.4e9) == f"Expect about {said}, and 2.0 GB for each worker."
+
+
+def test_a_loaded_model_is_hashed_in_pieces_and_a_small_one_as_ever(monkeypatch):
+    network = torch.nn.Sequential(torch.nn.Linear(7, 9), torch.nn.Linear(9, 3))
+    octets = b"".join(weight.detach().numpy().tobytes() for weight in network.parameters())
+    assert borrowing.parameter_digest(network) == hashlib.sha256(octets).hexdigest()
+    monkeypatch.setattr(borrowing, "PIECE_BYTES", 100)
+    pieces = "".join(hashlib.sha256(octets[at : at + 100]).hexdigest() for at in range(0, len(octets), 100))
+    assert borrowing.parameter_digest(network) == hashlib.sha256(pieces.encode()).hexdigest()

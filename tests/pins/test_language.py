@@ -1,5 +1,6 @@
 """Pins of a URL, against made-up models whose changes are known."""
 
+import itertools
 import json
 from itertools import count
 
@@ -97,6 +98,19 @@ def test_an_endpoint_that_only_samples_is_pinned_by_its_samples(pinned, loopback
     assert made.references["message"].shows == "samples"
     assert check(made, loopback(Talker(**sampler))).verdict == "same"
     assert check(made, loopback(Talker(weights=1, **sampler))).verdict == "changed"
+
+
+@pytest.mark.parametrize("notice", ["Sorry, this request was blocked by our policy.", ""])
+def test_a_notice_among_samples_is_no_change(pinned, loopback, notice):
+    talker, turns = Talker(lists=False, heeds_temperature=False), itertools.count()
+
+    def filtered(request):
+        status, text, extra = talker(request)
+        if status == 200 and next(turns) % 2 and len(talker.bodies) > 1:
+            text = json.dumps({"choices": [{"message": {"content": notice}}]})
+        return status, text, extra
+
+    assert check(pinned(lists=False, heeds_temperature=False), loopback(filtered)).verdict == "inconclusive"
 
 
 @pytest.mark.parametrize("lists", [True, False])

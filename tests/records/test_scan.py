@@ -30,13 +30,14 @@ def test_one_failure_does_not_stop_a_sweep(cli, tiny_file, folders, tmp_path):
 def graded(made, chance):
     """A server that gives each probe's word with this chance."""
     server = StandIn(made)
+    server.fillers = 300
     server.known = {probe.prompt: (probe.positive, chance) for probe in made.probes}
     return server
 
 
 def test_a_marginal_suspect_is_accused_alone_but_not_among_many(smol, loopback):
     made = modelprint.load(smol)
-    marginal, sure = loopback(graded(made, 0.0195)), loopback(graded(made, 0.3))
+    marginal, sure = loopback(graded(made, 0.008)), loopback(graded(made, 0.3))
     others = [f"{loopback(StandIn(made, related=False))}/v1?n={number}" for number in range(18)]
     assert modelprint.verify(made, marginal).verdict == "derived"
     rows = modelprint.scan(made, [marginal, sure, *others, sure])

@@ -123,3 +123,12 @@ def test_rounding_cancels_along_the_gradient():
     assert torch.equal(rounded, rounded.round())
     assert (rounded - 100 * wave).abs().max() < 0.6
     assert abs((rounded - 100 * wave) @ gradient) < gradient.abs().max()
+
+
+def test_an_exhaustive_check_uses_every_blend(published):
+    brief, whole = (
+        modelprint.verify(published[0], application(published), seed=0, exhaustive=one)
+        for one in (False, True)
+    )
+    assert (brief.verdict, whole.verdict) == ("intact", "intact")
+    assert len(whole.boundaries) > 2 * len(brief.boundaries)
