@@ -2,11 +2,16 @@
 
 import hashlib
 import json
+import os
+import re
+import subprocess
+import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from scipy.stats import binomtest
@@ -59,6 +64,27 @@ def seconds(work: Callable[[], object], repeats: int = 1) -> float:
         work()
         times.append(time.perf_counter() - start)
     return float(np.median(times))
+
+
+class Run(NamedTuple):
+    output: str
+    notes: str
+    seconds: float
+    gigabytes: float
+
+
+def measured(*arguments, environment: dict | None = None, program: tuple = ("-m", "modelprint")) -> Run:
+    """One whole command. A go-between starts it, as a child of this process would count our memory too."""
+    watcher = (
+        "import resource as r, subprocess as s, sys; s.run(sys.argv[1:]); print(r.getrusage(-1).ru_maxrss)"
+    )
+    command = [sys.executable, "-c", watcher, sys.executable, *program, *map(str, arguments)]
+    start = time.perf_counter()
+    ran = subprocess.run(command, capture_output=True, text=True, env=os.environ | (environment or {}))
+    if re.search("^(error: |Traceback)", ran.stderr, re.MULTILINE):
+        raise RuntimeError(ran.stderr)
+    output, _, peak = ran.stdout.rstrip().rpartition("\n")
+    return Run(output, ran.stderr, time.perf_counter() - start, int(peak) / 1e6)
 
 
 def rate(events: Iterable[bool]) -> str:

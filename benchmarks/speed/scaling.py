@@ -4,9 +4,6 @@ The models are small and random, so that our own work shows. A call's time leave
 """
 
 import json
-import subprocess
-import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +12,7 @@ import torch
 import transformers
 
 import modelprint
-from benchmarks.harness import built, table
+from benchmarks.harness import built, measured, table
 from benchmarks.servers import answering
 from modelprint.media import drawings
 
@@ -24,7 +21,7 @@ QUICK = {"only": ["report, record size", "show, probes"]}
 CALL = """
 import json, sys, time, modelprint
 verb, arguments, settings = json.loads(sys.argv[1])
-if verb in ("fingerprint", "twins", "verify", "scan") and "http" not in arguments[1]:
+if verb in ("fingerprint", "twins", "verify", "scan", "pin") and "http" not in arguments[1]:
     import modelprint.methods.probes.build, modelprint.methods.twins.build
     import transformers.models.gpt2.modeling_gpt2
 shape = {name: settings.pop(name) for name in ("size", "seconds") if name in settings}
@@ -57,6 +54,13 @@ class Inputs:
             "controls": [self.model(2 + n) for n in range(controls)],
             "steps": 4,
         }
+
+    def library(self, bases: int) -> str:
+        def write(draft: Path) -> None:
+            draft.mkdir()
+            (draft / "bases.txt").write_text("\n".join(self.model(2 + number) for number in range(bases)))
+
+        return str(built(self.folder / f"library-{bases}", write))
 
     def lineage(self, probes: int) -> str:
         return str(
@@ -154,14 +158,29 @@ def jobs(inputs: Inputs, url: str) -> dict:
             [inputs.lineage(16 * n), out],
             {"overwrite": True, "start": 0},
         ),
+        "compare, model size": lambda n: (
+            "compare",
+            [inputs.model(s, 32 if n == 1 else 288) for s in (0, 99)],
+            {},
+        ),
+        "identify, bases": lambda n: (
+            "identify",
+            [inputs.model(99)],
+            {"library": inputs.library(4 * n), "known": False},
+        ),
+        "pin, model size": lambda n: ("pin", [inputs.model(0, 32 if n == 1 else 288), out], new),
         "show, probes": lambda n: ("load", [inputs.lineage(16 * n)], {}),
     }
 
 
 def command(verb: str, arguments: list, settings: dict) -> list[str]:
-    flags = {"fingerprint": ["-o"], "twins": ["--samples", "-o"], "report": ["-o"], "excerpt": ["-o"]}.get(
-        verb
-    )
+    flags = {
+        "fingerprint": ["-o"],
+        "twins": ["--samples", "-o"],
+        "report": ["-o"],
+        "excerpt": ["-o"],
+        "pin": ["-o"],
+    }.get(verb)
     words = ["show" if verb == "load" else verb, arguments[0]]
     for number, value in enumerate(arguments[1:]):
         words += [flags[number], value] if flags else value if isinstance(value, list) else [value]
@@ -169,32 +188,21 @@ def command(verb: str, arguments: list, settings: dict) -> list[str]:
         if isinstance(value, list):
             words += [f"--{name.removesuffix('s')}={one}" for one in value]
         else:
-            words.append(f"--{name}" if value is True else f"--{name}={value}")
+            words.append(
+                f"--{name}" if value is True else f"--no-{name}" if value is False else f"--{name}={value}"
+            )
     return words
-
-
-def measure(*arguments: str) -> tuple[float, float, str]:
-    """Seconds, peak megabytes and the output."""
-    start = time.perf_counter()
-    # A child of this process would start at its peak, so a small one comes between.
-    between = (
-        "import resource, subprocess, sys; code = subprocess.call(sys.argv[1:]); "
-        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss); sys.exit(code)"
-    )
-    done = subprocess.run(
-        [sys.executable, "-c", between, sys.executable, *arguments], capture_output=True, text=True
-    )
-    if done.returncode not in (0, 1, 3) or "Traceback" in done.stderr:
-        raise RuntimeError(done.stderr)
-    *output, peak = done.stdout.splitlines()
-    return time.perf_counter() - start, int(peak) / 1024, "".join(output)
 
 
 def run(options) -> None:
     def row(name: str, job) -> list:
-        commands = [measure("-m", "modelprint", *command(*job(n))) for n in (1, 10)]
-        calls = [float(measure("-c", CALL, json.dumps(job(n)))[2]) for n in (1, 10)]
-        sides = (([c[0] for c in commands], ".1f"), (calls, ".2f"), ([c[1] for c in commands], ".0f"))
+        commands = [measured(*command(*job(n))) for n in (1, 10)]
+        calls = [float(measured(json.dumps(job(n)), program=("-c", CALL)).output) for n in (1, 10)]
+        sides = (
+            ([c.seconds for c in commands], ".1f"),
+            (calls, ".2f"),
+            ([1000 * c.gigabytes for c in commands], ".0f"),
+        )
         return [
             name,
             *(f"{small:{form}}, {large:{form}} (×{large / small:.1f})" for (small, large), form in sides),

@@ -7,16 +7,13 @@ import multiprocessing
 import resource
 import shutil
 import socket
-import subprocess
-import sys
 import tempfile
-import time
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
 import modelprint
-from benchmarks.harness import table
+from benchmarks.harness import measured, table
 from benchmarks.speed import efficiency
 from modelprint.targets.preflight import LISTS
 
@@ -77,17 +74,15 @@ def run(options) -> None:
     def row(count: int, *flags: str) -> list:
         with tempfile.TemporaryDirectory() as folder:
             (listed := Path(folder) / "list.txt").write_text("\n".join(urls[:count]))
-            command = ["scan", shutil.copy(options.fingerprint, folder), "--list", listed, "--json", *flags]
-            start = time.perf_counter()
-            ran = subprocess.run(
-                [sys.executable, "-m", "modelprint", *command], stdout=subprocess.PIPE, check=True
+            ran = measured(
+                "scan", shutil.copy(options.fingerprint, folder), "--list", listed, "--json", *flags
             )
-        seconds, rows = time.perf_counter() - start, json.loads(ran.stdout)
+        seconds, rows = ran.seconds, json.loads(ran.output)
         seen = Counter((number % COPIES == 0, one["verdict"]) for number, one in enumerate(rows))
         copies = math.ceil(count / COPIES)
         return [
             f"{count:,} URLs {' '.join(flags)}",
-            f"{seconds:.1f} s",
+            f"{seconds:.1f} s, {ran.gigabytes:.2f} GB",
             f"{1000 * seconds / count:.0f} ms",
             f"{seen[True, 'derived']}/{copies}",
             f"{seen[False, 'not-detected']}/{count - copies}",

@@ -1,19 +1,15 @@
 """Whole commands on random checkpoints of Llama-3-8B's shape, with holes where nothing is read."""
 
 import json
-import os
 import string
-import subprocess
-import sys
 import tempfile
-import time
 from itertools import islice, product
 from pathlib import Path
 
 import torch
 from transformers import LlamaConfig, LlamaForCausalLM
 
-from benchmarks.harness import built, table
+from benchmarks.harness import built, measured, table
 from benchmarks.weights.hosting import hosting
 
 OPTIONS = {"layers": 32, "width": 4096, "neurons": 14336, "bases": 60}
@@ -62,21 +58,8 @@ def write(folder: Path, config: LlamaConfig, seed: int, change: str = "") -> Non
 
 def timed(*arguments, cache: str = "") -> list[str]:
     """The verdict, the time and the peak memory."""
-    start, command = time.perf_counter(), [sys.executable, "-m", "modelprint", *map(str, arguments), "--json"]
-    # A child that is forked from this process would count its memory too.
-    measure = (
-        "import resource as r, subprocess as s, sys; s.run(sys.argv[1:]); print(r.getrusage(-1).ru_maxrss)"
-    )
-    environment = os.environ | {"XDG_CACHE_HOME": cache} if cache else None
-    ran = subprocess.run(
-        [sys.executable, "-c", measure, *command], capture_output=True, text=True, env=environment
-    )
-    result, peak = ran.stdout.splitlines()
-    return [
-        json.loads(result)["verdict"],
-        f"{time.perf_counter() - start:.1f} s",
-        f"{int(peak) / 1e6:.2f} GB",
-    ]
+    ran = measured(*arguments, "--json", environment={"XDG_CACHE_HOME": cache} if cache else None)
+    return [json.loads(ran.output)["verdict"], f"{ran.seconds:.1f} s", f"{ran.gigabytes:.2f} GB"]
 
 
 def run(options) -> None:

@@ -20,8 +20,8 @@ from benchmarks.weights.disguises import DISGUISES, WITH_ANOTHER_TOKENIZER, Disg
 from modelprint.checkpoints.files import locate
 
 OPTIONS = {"bases": BASES, "seed": 15, "rates": ["1e-3"], "disguises": [*DISGUISES, *WITH_ANOTHER_TOKENIZER]}
-OPTIONS |= {"peers": ["modeldna", "provenancekit"], "peer_bases": [GPT2], "whole_zoo": 1}
-QUICK = {"bases": [GPT2], "rates": [], "disguises": ["all together"], "whole_zoo": 0}
+OPTIONS |= {"peers": ["modeldna", "provenancekit"], "peer_bases": [SMOL_360M, GPT2], "whole_zoo": 1}
+QUICK = {"bases": [GPT2], "peer_bases": [GPT2], "rates": [], "disguises": ["all together"], "whole_zoo": 0}
 OTHER_TOKENIZER = "EleutherAI/pythia-70m"
 FIXTURES = Path(__file__).parents[2] / "tests" / "fixtures"
 KNOWN_PROBES = {SMOL_135M: "lineage-v1.mpf", SMOL_360M: "lineage-360m-v1.mpf"}
@@ -185,10 +185,9 @@ def run(options) -> None:
     more = ["Accused", "Inconclusive", "Largest undisguised p", "Most shared by a stranger", "Change named"]
     table(["Base", *found, *more], map(row, options.bases))
     everyone = [suspect for suspects in groups.values() for suspect in suspects]
-    pairs = [
-        (base, one)
-        for base in options.peer_bases
-        for one in everyone
-        if one.location != base and (one.run == base or one.change == "unchanged")
-    ]
-    beside_peers(pairs, options.peers)
+    for base in options.peer_bases:
+        print(f"Against {base}:\n")
+        chosen = [
+            one for one in everyone if one.location != base and (one.run == base or one.change == "unchanged")
+        ]
+        beside_peers([(base, one) for one in chosen], options.peers)

@@ -6,7 +6,8 @@ import ssl
 import threading
 import urllib.request
 from collections.abc import Coroutine, Iterator
-from typing import Any, TypeVar
+from functools import cache
+from typing import Any, TypeVar, cast
 
 import httpx
 from socksio import SOCKSError
@@ -21,7 +22,7 @@ T = TypeVar("T")
 
 
 class Connection:
-    """Requests run on an event loop of their own, as only there can one be ended at any point.
+    """Requests run on an event loop, as only there can one be ended at any point.
 
     httpx's timeouts are for each read, so a server that keeps sending something never meets them.
     """
@@ -38,17 +39,10 @@ class Connection:
             ) from error
         timeout = httpx.Timeout(None, connect=CONNECT_TIMEOUT)
         self.http = httpx.AsyncClient(headers=headers, timeout=timeout, transport=transport)
-        self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
-        self._thread.start()
+        self._loop, self._running = _shared_loop(os.getpid()), set[asyncio.Task[Any]]()
 
     def close(self) -> None:
-        if self._loop.is_closed():
-            return
         self._run(self._finish())
-        self._loop.call_soon_threadsafe(self._loop.stop)
-        self._thread.join()
-        self._loop.close()
 
     def fetch(
         self, method: str, url: httpx.URL, arguments: dict[str, Any], timeout: float, most_bytes: int
@@ -56,7 +50,9 @@ class Connection:
         """Raises TimeoutError if the whole reply has not come in time."""
 
         async def exchange() -> tuple[httpx.Response, bytes]:
-            content = bytearray()
+            content, task = bytearray(), cast(asyncio.Task[Any], asyncio.current_task())
+            self._running.add(task)
+            task.add_done_callback(self._running.discard)
             async with asyncio.timeout(timeout), self.http.stream(method, url, **arguments) as response:
                 async for chunk in response.aiter_raw():
                     content += chunk
@@ -94,12 +90,19 @@ class Connection:
             future.cancel()  # after Ctrl-C
 
     async def _finish(self) -> None:
-        running = asyncio.all_tasks() - {asyncio.current_task()}
+        running = list(self._running)
         for task in running:
             task.cancel()
         await asyncio.gather(*running, return_exceptions=True)
         await self.http.aclose()
-        await self._loop.shutdown_asyncgens()
+
+
+@cache
+def _shared_loop(_process: int) -> asyncio.AbstractEventLoop:
+    """With a loop for each host, a sweep's threads spend most of their time handing over the interpreter."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+    return loop
 
 
 def _proxy(url: httpx.URL) -> tuple[str | None, httpx.Proxy | None]:
