@@ -19,14 +19,14 @@ from stand_in import StandIn
 import modelprint
 from modelprint.media import drawings
 from modelprint.methods.probes.catalogue import control_order
+from modelprint.methods.weights import library
 
 ROOT = Path(__file__).parents[2]
-PAGES = [
-    ROOT / "README.md",
-    *sorted(page for page in (ROOT / "docs").glob("*.md") if page.name != "results.md"),
-]
-BASE, ENCODER = "HuggingFaceTB/SmolLM2-135M", "facebook/dinov2-small"
-INDEPENDENT = "HuggingFaceTB/SmolLM2-360M-Instruct"
+PAGES = [ROOT / "README.md", *sorted(set((ROOT / "docs").glob("*.md")) - {ROOT / "docs" / "results.md"})]
+RESULTS = [ROOT / "docs" / "results.md", *sorted((ROOT / "docs" / "results").glob("*.md"))]
+BASE, ENCODER, PRUNED = "HuggingFaceTB/SmolLM2-135M", "facebook/dinov2-small", "microsoft/resnet-50"
+VERDICT = r"\b(derived|not-detected|intact|tampered|same|changed|inconclusive)\b"
+JUDGES = ("verify", "compare", "identify", "scan", "watch", "report")
 
 
 def blocks(page, *languages):
@@ -36,10 +36,12 @@ def blocks(page, *languages):
 
 
 def commands(page):
-    lines = (
-        line.removeprefix("$ ") for block in blocks(page, "sh", "console") for line in block.splitlines()
+    """Each with what the page says of it: its comment, or the first word of its output."""
+    pattern = r"^(?:\$ )?(modelprint [^#\n]*)(?:# (.*)|\n([\w-]+):)?"
+    found = (
+        one for block in blocks(page, "sh", "console") for one in re.findall(pattern, block, re.MULTILINE)
     )
-    return [line for line in lines if line.startswith("modelprint ")]
+    return [(command, comment or output) for command, comment, output in found]
 
 
 @pytest.fixture(scope="module")
@@ -50,6 +52,9 @@ def inputs(tmp_path_factory):
         tiny.saved(model, folder / entry.name)
         if "SmolLM2" in entry.name:
             tiny.saved(tiny.nudged(tiny.chatting(seed), 0.05, seed), folder / f"{entry.name}-Instruct")
+        if entry.name.endswith("gpt2"):
+            tiny.saved(tiny.nudged(model, 0.2), folder / "distilbert/distilgpt2")
+    shutil.copytree(folder / BASE, folder / "bases" / "ours")
     torch.manual_seed(0)
     config = transformers.ViTConfig(
         hidden_size=8,
@@ -62,6 +67,7 @@ def inputs(tmp_path_factory):
     transformers.ViTModel(config, add_pooling_layer=False).save_pretrained(folder / ENCODER)
     processor = {"image_processor_type": "ViTImageProcessor", "size": {"height": 32, "width": 32}}
     (folder / ENCODER / "preprocessor_config.json").write_text(json.dumps(processor))
+    shutil.copytree(folder / ENCODER, folder / PRUNED)
     (folder / "photos").mkdir()
     drawings.draw(folder / "photos", 24, 32)
     (folder / "targets.csv").write_text(f"target\n{BASE}-Instruct\n")
@@ -76,18 +82,28 @@ def inputs(tmp_path_factory):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if commands(page) + blocks(page, "python")], ids=lambda p: p.name
 )
-def test_a_page_runs(page, inputs, tmp_path, cli, loopback, monkeypatch):
+def test_a_page_runs(page, inputs, tmp_path, cli, loopback, monkeypatch, authority):
     monkeypatch.chdir(shutil.copytree(inputs, tmp_path / "copy"))
-    extract = transformers.pipeline("image-feature-extraction", ENCODER)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr(library, "shipped", lambda: [library.Entry(BASE, BASE)])
+    for path in (authority.key, authority.public, authority.root):
+        shutil.copy(path, ".")
 
-    def classify(content):
-        return extract(Image.open(io.BytesIO(content)))[0][0]
+    def application(pruned):
+        extract = transformers.pipeline("image-feature-extraction", ENCODER)
+        for weight in (one.data for one in extract.model.parameters() if one.ndim in (2, 4)):
+            weight *= weight.abs() >= weight.abs().quantile(pruned)
+        return loopback(
+            lambda request: (200, json.dumps(extract(Image.open(io.BytesIO(request.body)))[0][0]), {})
+        )
 
     def language_model(request):
         return StandIn(modelprint.load("smol.mpf"))(request)
 
     servers = {
-        "http://127.0.0.1:8000": loopback(lambda request: (200, json.dumps(classify(request.body)), {})),
+        "http://127.0.0.1:8000": application(0),
+        "http://127.0.0.1:8001": application(0.5),
+        "http://127.0.0.1:8318": authority.url,
         "http://127.0.0.1:8080": loopback(language_model),
         "http://127.0.0.1:8081": loopback(Talker()),
         "http://127.0.0.1:8082": loopback(Embedder()),
@@ -96,7 +112,7 @@ def test_a_page_runs(page, inputs, tmp_path, cli, loopback, monkeypatch):
     def here(text):
         return re.sub("|".join(servers), lambda match: servers[match[0]], text)
 
-    for command in commands(page):
+    for command, stated in commands(page):
         arguments = shlex.split(here(command), comments=True)[1:]
         quicker = {
             "fingerprint": ["--overwrite", "--seed=0", "--steps=2"],
@@ -104,13 +120,11 @@ def test_a_page_runs(page, inputs, tmp_path, cli, loopback, monkeypatch):
             "twins": ["--overwrite", "--seed=0", "--batch=16"],
         }
         result = cli(*arguments, *quicker.get(arguments[0], []))
-        # Only this suspect is independent of the base; every other one is a relative, or intact.
-        expected = int(arguments[0] == "verify" and INDEPENDENT in arguments)
-        may_doubt = arguments[:2] == ["verify", "paper.mpf"]  # as its page says of so small a budget
-        assert result.exit_code in (expected, *[3] * may_doubt), f"{command}\n{result.output}"
-        if arguments[0] == "scan":
-            verdicts = [line.split()[0] for line in result.stdout.splitlines()[1:]]
-            assert verdicts == ["derived", *["not-detected"] * (INDEPENDENT in arguments)]
+        if arguments[0] not in JUDGES or "--dry-run" in arguments:
+            assert result.exit_code == 0, f"{command}\n{result.output}"
+            continue
+        given = re.findall(rf"^(?:\d.* UTC  )?{VERDICT}[: ]", result.stdout, re.MULTILINE)
+        assert given and ", ".join(given) in stated.split(" or "), f"{command}\n{result.output}"
     torch.manual_seed(0)
     module = torch.nn.Sequential(torch.nn.AvgPool2d(16), torch.nn.Conv2d(3, 4, 4))
 
@@ -121,11 +135,11 @@ def test_a_page_runs(page, inputs, tmp_path, cli, loopback, monkeypatch):
     names = {"classify": classify_with_module, "module": module, "embed": Embedder().embed}
     for block in blocks(page, "python"):
         exec(here(block), names)
-        results = [value for value in names.values() if isinstance(value, modelprint.Result)]
+        results = [value for value in names.values() if isinstance(value, modelprint.Answer)]
         assert [result.exit_code for result in results] == [0] * max(1, len(results)), results
 
 
-@pytest.mark.parametrize("page", [*PAGES, ROOT / "docs" / "results.md"], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES + RESULTS, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
     for target, _, anchor in (
         link.partition("#") for link in re.findall(r"\]\((?!http)([^)]+)\)", page.read_text())
