@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from collections import defaultdict
 from pathlib import Path
@@ -108,10 +109,17 @@ def beside_peers(pairs: list[tuple[str, Suspect]], peers: list[str]) -> None:
     tools = {
         name: one for name, one in tools.items() if one is ours or (name in peers and shutil.which(name))
     }
-    seen = defaultdict(list)
+    seen, links = defaultdict(list), tempfile.TemporaryDirectory()
+
+    def short(name: str) -> Path:
+        """modelDNA names a file after both paths, and fails on long ones."""
+        if not (link := Path(links.name) / Path(name).name).exists():
+            link.symlink_to(local(name))
+        return link
+
     for base, suspect in pairs:
         for name, tool in tools.items():
-            command, read = tool(local(base), local(suspect.location))
+            command, read = tool(short(base), short(suspect.location))
             start, output = (
                 time.perf_counter(),
                 subprocess.run(command, capture_output=True, text=True).stdout,

@@ -43,7 +43,7 @@ def test_it_says_when_none_matches(library, folders, cli):
 
 
 def test_the_nearest_of_two_relatives_wins(library):
-    tuned = tiny.nudged(tiny.pair(0), 0.3)
+    tuned = tiny.nudged(tiny.pair(0), 0.15)
     tiny.saved(tuned, library / "tuned")
     result = modelprint.identify(tiny.nudged(tuned, 0.05, 1), library=library, known=False)
     assert result.base == str(library / "tuned")

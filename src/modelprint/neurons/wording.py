@@ -34,7 +34,7 @@ def caveats(evidence: Evidence, judgement: Judgement, rule: WeightRule) -> list[
         else f"The p-value assumes that independent models share at most {rule.common_neurons:.0%} of any "
         "layer's neurons."
     )
-    remote = "Only some layers were searched, as the suspect is remote. Download it for the whole map."
+    remote = "Only some layers were searched. For the whole map, run `compare` on a local copy."
     ancestry = "This shows shared weight ancestry, not who derived from whom: siblings pass too."
     return [basis, *[remote] * (not evidence.is_complete), ancestry]
 

@@ -17,6 +17,7 @@ from modelprint.progress import Reporter
 from modelprint.store.schema import Schema
 
 SEARCHED = 4  # bases, in which the anchors agree best
+RIVALS = 0.05  # once a relative is found, a nearer one would not agree so much less
 CLOSE_AGREEMENT = 0.6  # below it, the model may have new embeddings, which say nothing of its base
 
 
@@ -81,11 +82,16 @@ def identify(
         for name, one in samples.items()
     }
     found: dict[str, tuple[Evidence, Judgement]] = {}
-    likely = _likely(matchers)
-    with reporter.stage("Comparing", len(likely)) as advance:
-        for name in likely:
-            evidence = matchers[name].search()
-            found[name] = evidence, evidence.judge(rule, alpha / count)
+    agreement = {name: one.anchors.agreement or 0 for name, one in matchers.items()}
+    least = -1.0  # the agreement that a base needs, to be worth a search
+    with reporter.stage("Comparing", count) as advance:
+        for place, name in enumerate(sorted(matchers, key=lambda name: -agreement[name])):
+            if agreement[name] >= least and (
+                place < SEARCHED or _may_match(matchers[name], max(agreement.values()))
+            ):
+                evidence = matchers[name].search(with_map=False)
+                found[name] = evidence, evidence.judge(rule, alpha / count)
+                least = max(least, agreement[name] - RIVALS) if found[name][1].verdict == "derived" else least
             advance(1)
 
     def standing(name: str) -> tuple[bool, bool, float]:
@@ -93,7 +99,7 @@ def identify(
         (evidence, judgement), is_main = found[name], matchers[name].suspect is own[0]
         if judgement.verdict != "derived":
             return True, not is_main, -(evidence.agreement or 0) - (judgement.test == "order")
-        return False, not is_main, (evidence.distance or 0) + 1 - len(evidence.matches) / evidence.layers
+        return False, not is_main, evidence.distance or 0
 
     ranked = sorted(found, key=standing)
     evidence, judgement = found[ranked[0]]
@@ -123,14 +129,7 @@ def identify(
     )
 
 
-def _likely(matchers: Mapping[str, Matcher]) -> list[str]:
-    """Those whose anchors agree best, and any whose first weights look familiar."""
-    agreement = {name: one.anchors.agreement or 0 for name, one in matchers.items()}
-    ranked = sorted(matchers, key=lambda name: -agreement[name])
-    has_new_inputs = agreement[ranked[0]] < CLOSE_AGREEMENT
-    return ranked[:SEARCHED] + [
-        name
-        for name in ranked[SEARCHED:]
-        if (one := matchers[name]).sample.width == min(block.width for block in one.suspect.blocks)
-        and (has_new_inputs or one.glance())
-    ]
+def _may_match(matcher: Matcher, best_agreement: float) -> bool:
+    """By its first weights, which survive new embeddings."""
+    is_as_wide = matcher.sample.width == min(block.width for block in matcher.suspect.blocks)
+    return is_as_wide and (best_agreement < CLOSE_AGREEMENT or matcher.glance())
