@@ -18,7 +18,8 @@ from modelprint.text import plain
 
 ERROR = 2
 INTERRUPTED = 130
-_PATIENT_THREADS = {"OMP_WAIT_POLICY": "passive", "OPENBLAS_THREAD_TIMEOUT": "4"}
+# With no spinning at all, a quiet machine loses a third on small tensors; 700 turns take some microseconds.
+_PATIENT_THREADS = {"OMP_WAIT_POLICY": "passive", "GOMP_SPINCOUNT": "700", "OPENBLAS_THREAD_TIMEOUT": "4"}
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -104,7 +105,7 @@ for _command in (
 
 def main() -> None:
     # Threads that spin as they wait starve each other as soon as another process wants a core.
-    for name, value in _PATIENT_THREADS.items():
-        os.environ.setdefault(name, value)
+    if os.environ.keys().isdisjoint(_PATIENT_THREADS):
+        os.environ.update(_PATIENT_THREADS)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     app(prog_name="modelprint")

@@ -81,7 +81,9 @@ def build(
     if "seed_prompts" in journal.entries:
         reporter.note(f"Resuming, with {done} of {recipe.probes} probes finished.")
     if done < recipe.probes:
-        make_probes(searched, recipe, mode, seed, journal, workers, reporter)
+        answering = [base, base, *ancestors, *ancestors, *(one for run in panel.runs for one in run)]
+        sizes = [one.millions / base.millions for one in answering]
+        make_probes(searched, recipe, mode, seed, journal, workers, reporter, sizes)
     probes = list(finished_probes(recipe, journal).values())
 
     members = [(run, member.source) for run, group in enumerate(panel.runs) for member in group]

@@ -10,6 +10,7 @@ import torch
 from modelprint.errors import ModelprintError
 from modelprint.methods.probes import generic_replies
 from modelprint.methods.probes.objectives import decoy_penalty, llmprint_loss, log_probability
+from modelprint.methods.probes.sanity import BANKS
 from modelprint.methods.probes.schema import Recipe
 from modelprint.methods.probes.screening import Ratings, SeedPrompt, rate, screen
 from modelprint.methods.probes.words import CATEGORIES, draw_pairs
@@ -24,6 +25,7 @@ from modelprint.targets.observations import Probe, PromptMode
 from modelprint.workers.executor import Workers
 
 GRADIENT_PASSES = 3  # in each step: forwards and backwards, and the decoys' look at the best candidates
+CALIBRATION_PASSES, LOADING_SECONDS = 1.5, 1.0  # roughly, for each model
 
 
 def finished_probes(recipe: Recipe, journal: Journal) -> dict[int, Probe]:
@@ -41,12 +43,16 @@ def make_probes(
     journal: Journal,
     workers: Workers,
     reporter: Reporter,
+    calibrated: Sequence[float],
 ) -> None:
-    """Add every missing probe to the journal. `sources` are the base, then the decoys."""
+    """Add every missing probe to the journal. `sources` are the base, then the decoys.
+
+    For the forecast, `calibrated` holds each calibrated model's size as a multiple of the base's.
+    """
     missing = sorted(set(range(recipe.probes)) - finished_probes(recipe, journal).keys())
     rng = np.random.default_rng(seed)
     with workers.executor(partial(_open_worker, sources, recipe, mode, seed)) as executor:
-        ((vocabulary, seconds, memory),) = executor.map(_WorkerState.survey, [len(missing)])
+        ((vocabulary, seconds, memory),) = executor.map(_WorkerState.survey, [(len(missing), calibrated)])
         reporter.note(forecast(seconds / workers.count, memory))
 
         def rate_all(chunks: list[list[Suffix]]) -> list[Ratings]:
@@ -79,14 +85,19 @@ class _WorkerState:
         self.vocabulary = shared_vocabulary(models, whole_words=not self.paper)
         self.synonyms = generic_replies.synonyms(models[0], self.vocabulary) if mode == "chat" else {}
 
-    def survey(self, probes: int, _: Advance) -> Iterator[tuple[Vocabulary, float, float]]:
-        """The vocabulary, and the seconds and bytes that so many probes will take."""
+    def survey(
+        self, job: tuple[int, Sequence[float]], _: Advance
+    ) -> Iterator[tuple[Vocabulary, float, float]]:
+        """The vocabulary, and the seconds and bytes that so many probes and their calibration will take."""
+        probes, calibrated = job
         recipe, search, length = self.recipe, self.recipe.search, self.recipe.suffix_length
         pace = [model.seconds_per_token() for model in self.models]
         step = search.candidates * length / 3 * pace[0] + GRADIENT_PASSES * length * sum(pace)
         each = search.steps * step + (0 if self.paper else 2 * recipe.screening * length * sum(pace))
         weights = sum(weight.nbytes for model in self.models for weight in model.network.parameters())
-        yield self.vocabulary, probes * each, weights + max(model.batch_bytes for model in self.models)
+        answering = CALIBRATION_PASSES * (recipe.probes + len(BANKS["raw"])) * length * pace[0]
+        seconds = probes * each + sum(LOADING_SECONDS + size * answering for size in calibrated)
+        yield self.vocabulary, seconds, weights + max(model.batch_bytes for model in self.models)
 
     def rate(self, job: tuple[int, list[Suffix]], advance: Advance) -> Iterator[tuple[int, Ratings]]:
         yield job[0], rate(self.models, self.vocabulary, self.recipe.base_prompt, job[1], self.synonyms)

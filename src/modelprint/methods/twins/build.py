@@ -47,7 +47,7 @@ USUAL_ERROR_RATE = 0.01
 CPU_BATCH, ACCELERATOR_BATCH = 4, 32  # a CPU gains nothing from more
 WEIGHT_COPIES = 8  # in float32's worth: the tampered and halved copies that pairs are measured on
 OVERHEAD = 1.3  # of the whole run over its passes: steps in float32, and calibration
-EXACT_PASS = 1.0  # one picture in float32, beside a pair in the fast dtype
+EXACT_PASS = 1.5  # one picture in float32, beside a pair in the fast dtype
 MOST_SLACK = 4  # times the median's: an exact pair that met so much worse would dilute the others
 
 Rated = tuple[list[Pair], dict[Output, dict[Kind, Rates]], dict[Output, list[str]]]
