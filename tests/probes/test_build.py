@@ -21,7 +21,7 @@ def local_catalogue(folders, monkeypatch, tmp_path):
 
 @torch.no_grad()
 def permuted(model):
-    """The same function with its hidden axes in another order, which hides it from the weight test."""
+    """The same function with its hidden axes in another order."""
     network, order = copy.deepcopy(model[0]), torch.randperm(32, generator=torch.Generator().manual_seed(0))
     for name, weight in network.named_parameters():
         weight.copy_(weight[order] if "o_proj" in name or "down_proj" in name else weight[..., order])
@@ -45,7 +45,7 @@ def test_relatives_among_the_controls_are_dropped_or_grouped(folders, quick, not
         folders["base"], **quick | {"controls": quick["controls"] + extra}, seed=1, reporter=notes
     )
     assert (len(made.controls), made.runs) == (6, 5)
-    assert [dropped.reason.split()[1] for dropped in made.dropped] == ["weights", "answers"]
+    assert [dropped.reason.split()[1] for dropped in made.dropped] == ["weights", "weights"]
     assert "count as one control" in notes.text
 
 

@@ -98,7 +98,7 @@ def test_an_encoder_is_found_with_every_axis_shuffled(tmp_path, family):
         )
 
     base, shuffled = encoder(0), encoder(0)
-    hidden = {32, 64} if family == "resnet" else {48, 64, 96, 176, 192, 256, 384}
+    hidden = {32, 64} if family == "resnet" else {48, 64, 96, 176, 192, 256, 352, 384}
     orders = {size: torch.randperm(size) for size in hidden}
     with torch.no_grad():
         for name, weight in shuffled.named_parameters():

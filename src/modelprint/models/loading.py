@@ -141,7 +141,7 @@ class StoredModel:
         else:
             origin, arguments["use_safetensors"] = folder, self.files.weights[0].suffix == ".safetensors"
         network, report = kind.from_pretrained(
-            origin,
+            origin and str(origin),
             config=config,
             dtype=dtype,
             **self._placement(config, device, dtype),
