@@ -79,6 +79,10 @@ def test_pictures_lie_side_by_side_and_print(show):
     assert page.pdf().startswith(b"%PDF")
 
 
+def test_the_table_of_exact_pairs_can_be_read_on_a_phone(show):
+    assert show(FIXTURES / "v2" / "scores.mpr", 360).locator("td").first.bounding_box()["width"] > 80
+
+
 def test_audio_plays(show, tmp_path):
     spec, rng = (
         InputSpec(modality="speech", size=8000, crop=8000, sample_rate=16000),
