@@ -12,8 +12,8 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import modelprint
+from modelprint import workers
 from modelprint.media import drawings
-from modelprint.workers import executor
 from modelprint.workers.cluster import allocation, connect
 
 
@@ -96,7 +96,7 @@ def test_errors_keep_their_words_and_a_dying_worker_is_named(cluster):
     def refuse(*_):
         raise modelprint.ModelprintError("no such thing")
 
-    with executor.start_workers("auto", 1) as workers, workers.executor() as started:
+    with workers.start_workers("auto", 1) as cluster, cluster.executor() as started:
         with pytest.raises(modelprint.ModelprintError, match=r"^no such thing$"):
             list(started.map(refuse, [0]))
         with pytest.raises(modelprint.ModelprintError, match="keeps failing"):
@@ -113,7 +113,7 @@ def test_a_local_cluster_listens_on_loopback_alone(cluster):
 
 def test_bad_settings_are_named(refused, smol, monkeypatch):
     assert "needs --ray" in refused("scan", smol, "a", "--workers=2")
-    monkeypatch.setattr(executor, "find_spec", lambda _: None)
+    monkeypatch.setattr(workers, "find_spec", lambda _: None)
     assert "pip install '.[ray]'" in refused("scan", smol, "a", "--ray=local")
 
 

@@ -192,11 +192,11 @@ class _Descent:
     def _direction(self) -> Tensor:
         direction, shares = self.gradient * self.is_free, []
         for step, change, curvature in reversed(self.history):
-            shares.append(step @ direction / curvature)  # left on the device
-            direction.addcmul_(change, shares[-1], value=-1)
+            shares.append(float(step @ direction) / curvature)
+            direction.sub_(change, alpha=shares[-1])
         direction *= self.scale
         for (step, change, curvature), share in zip(self.history, reversed(shares), strict=True):
-            direction.addcmul_(step, share - change @ direction / curvature)
+            direction.add_(step, alpha=share - float(change @ direction) / curvature)
         return direction * self.is_free
 
 

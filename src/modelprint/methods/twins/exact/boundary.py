@@ -24,6 +24,7 @@ from modelprint.methods.twins.results import Comparison
 
 BLEND_WIDTH = BLEND_STEPS >> 10  # from here the blend's own rounding matters
 DIAL_REACHES = tuple(DIAL_STEPS * reach for reach in (48, -48, 384, -384))
+FINE_DIAL = 8 * DIAL_STEPS  # a σ that needs no other boundary
 MOST_PICTURES, MOST_FOR_SECOND = 24, 10  # that are tried as the ends of a blend
 BOUNDARIES = 3  # that are tried for one preprocessing
 DETAILS = 6  # tries, two of which must change a label
@@ -148,9 +149,7 @@ class BoundaryRoute:
         rule, frame = self.rule, pipeline.frame
         if not (yield from self._line(frame, 0)):
             return _ONE_LABEL
-        number, ruler = 0, None
-        while not ruler and number < BOUNDARIES - 1:
-            ruler, number = (yield from self._dial_ruler(pipeline, number)), number + 1
+        ruler = yield from self._finest_dial_ruler(pipeline)
         if not (ruler := ruler or (yield from self._fresh_coarse(frame, 0))):
             return _NOISY
         self._rulers = rulers = [ruler]
@@ -266,6 +265,16 @@ class BoundaryRoute:
             if line and not labels & (yield from line.labels()):
                 return number
         return None
+
+    def _finest_dial_ruler(self, pipeline: Pipeline) -> Steps[Ruler | None]:
+        """A dial that runs almost along its boundary gives a coarse resolution, which another may better."""
+        rulers = []
+        for number in range(BOUNDARIES - 1):
+            if ruler := (yield from self._dial_ruler(pipeline, number)):
+                rulers.append(ruler)
+                if ruler.gauge.sigma <= FINE_DIAL:
+                    break
+        return min(rulers, key=lambda one: one.gauge.sigma, default=None)
 
     def _dial_ruler(self, pipeline: Pipeline, number: int) -> Steps[Ruler | None]:
         if not (blend := (yield from self._line(pipeline.frame, number))):

@@ -11,7 +11,8 @@ from modelprint.store.schema import Schema, Share
 # The yardstick of `resolution`: random changes of this share of each channel's size. INT8 makes as much.
 REFERENCE_CHANGE = 0.005
 DECOY_STRENGTH = 8.0  # in levels
-FLOAT16_NOISE = 1 / 8  # of bf16's, with three more bits
+# Of bf16's, with three more bits. It nears the root of that where a change flips few roundings.
+FLOAT16_NOISE = 1 / 8
 
 Precision = Literal["float32", "float16", "bfloat16"]  # TF32 has the bits of float16
 PRECISIONS: tuple[Precision, ...] = ("float32", "float16", "bfloat16")
@@ -44,10 +45,6 @@ class Exactness(Schema):
 
     def near_in(self, precision: Precision) -> float:
         return math.hypot(self.near, self.noise_in(precision))
-
-    def bend_in(self, precision: Precision) -> float:
-        """A small change and its opposite cancel, but their rounding noise does not."""
-        return math.hypot(self.bend, math.sqrt(2) * self.noise_in(precision))
 
     def drift_in(self, precision: Precision) -> float:
         return {"float32": 0, "float16": self.drift_in_fp16, "bfloat16": self.drift_in_bf16}[precision]

@@ -138,7 +138,7 @@ class ScoreRoute:
                 sites.append(
                     Site.of(item, stored, depth, *comparer.on_one_scale(cast(list[Answer], answers)))
                 )
-        self.surveys[pipeline] = Survey(list(filter(None, sites)), self.rule)
+        self.surveys[pipeline] = Survey.of(list(filter(None, sites)), self.rule)
         return self.surveys[pipeline]
 
     def _may_be_chance(self, survey: Survey, *, is_last: bool) -> bool:

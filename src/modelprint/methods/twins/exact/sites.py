@@ -5,7 +5,7 @@ to. So their answers show the application's own noise, and the twins' answers ar
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations, compress
 from statistics import fmean, geometric_mean, median_low
@@ -15,7 +15,7 @@ import numpy as np
 
 from modelprint.methods.twins.exact.pipelines import Pipeline
 from modelprint.methods.twins.exact.renditions import Rendition
-from modelprint.methods.twins.exact.schema import PRECISIONS, Exactness, ExactRule, Precision
+from modelprint.methods.twins.exact.schema import FLOAT16_NOISE, PRECISIONS, Exactness, ExactRule, Precision
 from modelprint.stats.scale import Ratio, evidence, log_density
 
 INTACT_SCALES = (1 / 3, 2 / 3, 1)  # in allowances: what the evidence for `intact` bets on
@@ -87,6 +87,15 @@ class Survey:
 
     sites: list[Site]
     rule: ExactRule
+
+    @classmethod
+    def of(cls, sites: list[Site], rule: ExactRule) -> Self:
+        """With one or two scores, answers move along a line. A decoy that crosses that line hardly moves
+        them, and would make its site look noisy. So the decoys together say how far one moves an answer."""
+        if sites and max(site.labels for site in sites) <= 2:
+            gain = math.sqrt(fmean((site.decoy / site.stored.decoy) ** 2 for site in sites))
+            sites = [replace(site, decoy=gain * site.stored.decoy) for site in sites]
+        return cls(sites, rule)
 
     @cached_property
     def freedom(self) -> float:
@@ -175,12 +184,22 @@ class Survey:
 
     def _most_lenient(self, doubt: float) -> Precision:
         """Of the precisions that are at most `doubt` times less likely than the likeliest."""
-        fits = {one: sum(self._fit(site, one) for site in self.sites) for one in PRECISIONS}
+        fits = {one: self._fit(one) for one in PRECISIONS}
         possible = [one for one in PRECISIONS if fits[one] >= max(fits.values()) - math.log(doubt)]
         return max(possible, key=lambda one: self._allowance(self.sites[0], one))
 
-    def _fit(self, site: Site, precision: Precision) -> float:
-        ways, stored, near = self.freedom, site.stored, site.stored.near_in(precision)
-        bend = Ratio(site.bend / site.near, site.depth // 2 * ways, site.depth * ways)
-        noise = Ratio(site.near / site.decoy, site.depth * ways, ways)
-        return log_density(bend, stored.bend_in(precision) / near) + log_density(noise, near / stored.decoy)
+    def _fit(self, precision: Precision) -> float:
+        """Half precision may be noisier than its bits suggest, so it is tried at both ends of its range."""
+        factors = (1, 1 / math.sqrt(FLOAT16_NOISE)) if precision == "float16" else (1,)
+        return max(
+            sum(self._site_fit(site, factor * site.stored.noise_in(precision)) for site in self.sites)
+            for factor in factors
+        )
+
+    def _site_fit(self, site: Site, noise: float) -> float:
+        """A small change and its opposite cancel in the bend, but their rounding noise does not."""
+        ways, stored = self.freedom, site.stored
+        near, bend = math.hypot(stored.near, noise), math.hypot(stored.bend, math.sqrt(2) * noise)
+        bent = Ratio(site.bend / site.near, site.depth // 2 * ways, site.depth * ways)
+        moved = Ratio(site.near / site.decoy, site.depth * ways, ways)
+        return log_density(bent, bend / near) + log_density(moved, near / stored.decoy)
