@@ -117,7 +117,7 @@ def test_markup_in_names_and_labels_stays_text(show, tmp_path, cli):
 
 @pytest.mark.parametrize("width", [1100, 360])
 def test_pins_and_their_timeline(show, browser, loopback, tmp_path, width):
-    url = f"{loopback(talker := Talker(lists=False))}/v1"
+    url = f"{loopback(talker := Talker(lists=False, noise=0))}/v1"
     pin, history = modelprint.pin(url, seed=0), tmp_path / "history"
     modelprint.watch(pin, url, history)
     talker.become(lists=False, notice=HOSTILE.replace(" ", ""), rounded=0.3)
