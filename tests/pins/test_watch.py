@@ -147,3 +147,9 @@ def test_other_files_are_left_alone(pin, refused, tmp_path):
         assert (tmp_path / name).read_bytes() == content
     assert "--history" in refused("watch", pin, "http://127.0.0.1:1/v1")
     assert "interval" in refused("watch", pin, "http://127.0.0.1:1/v1", "--every=often")
+
+
+def test_watch_takes_the_papers_threshold_as_verify_does(smol, loopback, tmp_path):
+    url = loopback(StandIn(modelprint.load(smol)))
+    (entry,) = modelprint.watch(smol, url, tmp_path / "history", z=2)
+    assert "--z applies only to the paper's threshold" in entry.error

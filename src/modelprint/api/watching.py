@@ -38,6 +38,7 @@ def watch(
     access: AccessKind | None = None,
     top_k: int | None = None,
     samples: int | None = None,
+    z: float | None = None,
     options: LoadOptions = DEFAULT_OPTIONS,
     beta: float | None = None,
     encoder: EncoderLike | None = None,
@@ -56,7 +57,7 @@ def watch(
     asked = settings_of(
         alpha=alpha or made.rule.alpha, method=method, seed=seed, start=start, exhaustive=exhaustive,
         request=request, access=access, top_k=top_k, samples=samples, options=options, beta=beta,
-        encoder=encoder,
+        encoder=encoder, z=z,
     )  # fmt: skip
     runner.applicable_test(made, asked)
     store, told = History(as_path(history)), reporter if len(unique) == 1 else NotesOnly(reporter)
